@@ -1,0 +1,6 @@
+//! What the probes and the recorder must agree on, byte for byte.
+#![no_std]
+
+pub mod layout;
+pub mod record;
+pub mod settings;

@@ -1,0 +1,93 @@
+//! Everything that can be checked within one batch. Batches are independent, so this runs on every core.
+
+use std::ops::Range;
+
+use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
+
+use super::Check;
+use crate::event::{Detail, Event, Period};
+use crate::ledger::{ReadError, Row, Stored};
+use crate::receipt::{Fault, Identity, Unverified, Verified};
+
+pub type Failure = (Check, String);
+
+/// A receipt whose signature holds, and whose body and sealed value are the signed ones.
+pub struct Sound {
+    pub verified: Verified,
+    pub events: u64,
+    pub gaps: Vec<Event>,
+}
+
+pub struct CheckedBatch {
+    /// Up to the failure, if there is one.
+    pub receipts: Vec<Sound>,
+    /// `None` if it has no events.
+    pub ordinals: Option<Range<u64>>,
+    pub failure: Option<Failure>,
+}
+
+pub fn check(row: &Row, identity: &Identity) -> CheckedBatch {
+    let mut receipts = Vec::new();
+    match check_into(row, identity, &mut receipts) {
+        Ok(ordinals) => CheckedBatch { receipts, ordinals, failure: None },
+        Err(failure) => CheckedBatch { receipts, ordinals: None, failure: Some(failure) },
+    }
+}
+
+fn check_into(row: &Row, identity: &Identity, receipts: &mut Vec<Sound>) -> Result<Option<Range<u64>>, Failure> {
+    let malformed = |error| match error {
+        ReadError::Damaged(why) => (Check::Format, why),
+        ReadError::Unreadable(error) => (Check::Format, error.to_string()),
+    };
+    let batch = row.unpack().map_err(malformed)?;
+    let stored = batch.receipts().map_err(malformed)?;
+    let results: Vec<_> = stored.par_iter().map(|stored| check_receipt(stored, identity)).collect();
+
+    let (mut ordinals, mut period) = (Vec::new(), None::<Period>);
+    for (place, result) in results.into_iter().enumerate() {
+        let (sound, its_ordinals, its_period) = result?;
+        let sequence = sound.verified.receipt().sequence();
+        if Some(sequence) != row.first_sequence.checked_add(place as u64) {
+            return Err((Check::Sequence, format!("receipt {sequence} stands in its place")));
+        }
+        receipts.push(sound);
+        ordinals.extend(its_ordinals);
+        period = Some(period.map_or(its_period, |period| period.joined(its_period)));
+    }
+
+    // These faults belong to the batch as a whole, so none of it counts as good.
+    let last_sequence = receipts.last().map(|sound| sound.verified.receipt().sequence());
+    if (Some(row.last_sequence), Some(row.period)) != (last_sequence, period) {
+        receipts.clear();
+        return Err((Check::Format, "its batch's index columns do not match the receipts".into()));
+    }
+    // Readers order events within a batch, so a batch that was split or joined at will could reorder them.
+    ordinals.sort();
+    if ordinals.windows(2).any(|pair| pair[0].checked_add(1) != Some(pair[1])) {
+        receipts.clear();
+        return Err((Check::Sequence, "its batch's events do not follow one another".into()));
+    }
+    Ok(ordinals.first().map(|first| *first..first.saturating_add(ordinals.len() as u64)))
+}
+
+fn check_receipt(stored: &Stored, identity: &Identity) -> Result<(Sound, Vec<u64>, Period), Failure> {
+    let verified = Unverified::parse(stored.line).and_then(|parsed| parsed.verify(identity)).map_err(|fault| {
+        (if matches!(fault, Fault::Malformed(_)) { Check::Format } else { Check::Signatures }, fault.to_string())
+    })?;
+    if !verified.commits_to(stored.body, stored.sealed) {
+        return Err((Check::EventBlocks, "its stored events or sealed arguments are not those it signs".into()));
+    }
+    let receipt = verified.receipt();
+    let (block, events) = (stored.events(receipt))
+        .map(|block| {
+            let events = block.iter().map(|numbered| numbered.event.count()).fold(0, u64::saturating_add);
+            (block, events)
+        })
+        .filter(|(_, events)| *events == receipt.statement().events.unwrap_or(0))
+        .ok_or_else(|| (Check::EventBlocks, "its block does not hold the events that it counts".to_owned()))?;
+    let periods = block.iter().map(|numbered| numbered.event.period());
+    let period = periods.fold(Period::at(receipt.action().timestamp), Period::joined);
+    let ordinals = block.iter().map(|numbered| numbered.ordinal).collect();
+    let gaps = block.into_iter().map(|numbered| numbered.event).filter(|event| matches!(event.detail, Detail::Gap(_)));
+    Ok((Sound { events, gaps: gaps.collect(), verified }, ordinals, period))
+}

@@ -1,0 +1,144 @@
+//! Following one segment's chain from its first receipt until it ends or breaks.
+
+use anyhow::Result;
+use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
+use uuid::Uuid;
+
+use super::batch::{self, Failure, Sound};
+use super::{Check, Reason};
+use crate::event::{Event, Label, Period, Time};
+use crate::ledger::{Ledger, ReadError, Row};
+use crate::receipt::{Digest, FORMAT, Identity, SegmentNumber, Start, Verified};
+
+/// What one segment shows on its own, as far as it is good.
+pub struct Followed {
+    pub segment: SegmentNumber,
+    pub live: bool,
+    /// The first receipt's hash and time, and what it says.
+    pub start: Option<(Digest, Time, Start)>,
+    pub last: Option<Verified>,
+    pub events: u64,
+    /// Each with its receipt's sequence number.
+    pub gaps: Vec<(u64, Event)>,
+    /// The hash of the receipt that was asked for.
+    pub sought: Option<Digest>,
+    pub broken: Option<Reason>,
+}
+
+impl Followed {
+    pub fn length(&self) -> u64 {
+        self.last.as_ref().map_or(0, |last| last.receipt().sequence())
+    }
+}
+
+struct Follower<'a> {
+    followed: Followed,
+    identity: &'a Identity,
+    ledger: Uuid,
+    chain_id: Label,
+    seek: Option<u64>,
+    next_ordinal: u64,
+}
+
+/// `seek` asks for the hash of one receipt on the way. An error means that the segment could not be read.
+pub fn follow(
+    ledger: &Ledger,
+    id: Uuid,
+    segment: SegmentNumber,
+    identity: &Identity,
+    seek: Option<u64>,
+) -> Result<Followed> {
+    let followed = Followed {
+        segment,
+        live: false,
+        start: None,
+        last: None,
+        events: 0,
+        gaps: Vec::new(),
+        sought: None,
+        broken: None,
+    };
+    let mut follower =
+        Follower { followed, identity, ledger: id, chain_id: segment.chain_id(id), seek, next_ordinal: 0 };
+    let failure = match follower.read(ledger) {
+        Ok(failure) => failure,
+        Err(ReadError::Damaged(why)) => Some((Check::Format, why)),
+        Err(ReadError::Unreadable(error)) => return Err(error),
+    };
+    let mut followed = follower.followed;
+    followed.broken = failure.map(|(check, why)| Reason::altered(check, segment, why).at(followed.length() + 1));
+    Ok(followed)
+}
+
+impl Follower<'_> {
+    fn read(&mut self, ledger: &Ledger) -> Result<Option<Failure>, ReadError> {
+        let mut reader = ledger.read(self.followed.segment)?;
+        self.followed.live = reader.was_live();
+        loop {
+            let rows = reader.next_rows(Period::ALWAYS)?;
+            if rows.is_empty() {
+                break;
+            }
+            if let Err(failure) = self.take_rows(&rows) {
+                return Ok(Some(failure));
+            }
+        }
+        reader.check_pages()?;
+        Ok(self.followed.last.is_none().then(|| (Check::Sequence, "it is missing: the segment is empty".into())))
+    }
+
+    fn take_rows(&mut self, rows: &[Row]) -> Result<(), Failure> {
+        // Only rows that claim to follow on are unpacked, so that copies of one row cannot multiply the work.
+        let mut expected = self.followed.length() + 1;
+        let in_order = rows.iter().take_while(|row| {
+            std::mem::replace(&mut expected, row.last_sequence.saturating_add(1)) == row.first_sequence
+        });
+        let (in_order, rest) = rows.split_at(in_order.count());
+        let checked: Vec<_> = in_order.par_iter().map(|row| batch::check(row, self.identity)).collect();
+        for batch in checked {
+            if let Some(ordinals) = batch.ordinals
+                && std::mem::replace(&mut self.next_ordinal, ordinals.end) != ordinals.start
+            {
+                return Err((Check::Sequence, "its batch's events do not follow those before it".into()));
+            }
+            batch.receipts.into_iter().try_for_each(|sound| self.take(sound))?;
+            batch.failure.map_or(Ok(()), Err)?;
+        }
+        rest.first().map_or(Ok(()), |row| {
+            Err((Check::Sequence, format!("it is missing: the next batch starts at receipt {}", row.first_sequence)))
+        })
+    }
+
+    fn take(&mut self, Sound { verified, events, gaps }: Sound) -> Result<(), Failure> {
+        let broken = |why: &str| Err((Check::Chain, why.to_owned()));
+        let (receipt, followed) = (verified.receipt(), &mut self.followed);
+        let (position, statement) = (&receipt.subject.chain, receipt.statement());
+        if position.chain_id != self.chain_id {
+            return broken(&format!("it belongs to another segment or ledger ({})", position.chain_id));
+        }
+        if position.previous_receipt_hash != followed.last.as_ref().map(Verified::hash) {
+            return broken("it does not link to the receipt before it");
+        }
+        if followed.last.as_ref().is_some_and(|last| last.receipt().statement().stop.is_some()) {
+            return broken("it comes after the terminal receipt");
+        }
+        if position.terminal != statement.stop.as_ref().map(|_| true)
+            || statement.start.is_some() != followed.last.is_none()
+        {
+            return broken("only the first receipt may start a segment, and only a terminal one stop it");
+        }
+        if let Some(start) = &statement.start {
+            if (start.format, start.ledger, start.segment) != (FORMAT, self.ledger, followed.segment) {
+                return broken("it starts another segment than its chain names");
+            }
+            followed.start = Some((verified.hash(), receipt.action().timestamp, Start::clone(start)));
+        }
+        if self.seek == Some(position.sequence) {
+            followed.sought = Some(verified.hash());
+        }
+        followed.events = followed.events.saturating_add(events);
+        followed.gaps.extend(gaps.into_iter().map(|gap| (position.sequence, gap)));
+        followed.last = Some(verified);
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! The command line: one file a subcommand, and all rendering.
+
+mod export;
+mod log;
+mod options;
+mod render;
+#[cfg(feature = "record")]
+mod run;
+mod show;
+mod terminal;
+mod verify;
+mod when;
+#[cfg(feature = "record")]
+mod witnessd;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[cfg(feature = "record")]
+pub use witnessd::main as witnessd;
+
+/// The command could not run: bad usage, no ledger, an unreadable file.
+const COULD_NOT_RUN: u8 = 2;
+
+/// Shows and checks what an AI agent's processes did, as the Linux kernel saw it
+#[derive(Parser)]
+#[command(name = "witness", version)]
+struct Witness {
+    #[command(flatten)]
+    places: options::Places,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[cfg(feature = "record")]
+    Run(run::Run),
+    Log(log::Log),
+    Show(show::Show),
+    Verify(verify::Verify),
+    Export(export::Export),
+    #[cfg(feature = "record")]
+    #[command(hide = true, name = run::RECORDER_COMMAND)]
+    Recorder(run::Recorder),
+}
+
+pub fn witness() -> ExitCode {
+    let Witness { places, command } = Witness::parse();
+    let result = match command {
+        #[cfg(feature = "record")]
+        Command::Run(run) => return terminal::conclude("witness", run.run(&places), run::OWN_FAILURE),
+        Command::Log(log) => log.run(&places),
+        Command::Show(show) => show.run(&places),
+        Command::Verify(verify) => verify.run(&places),
+        Command::Export(export) => export.run(&places),
+        #[cfg(feature = "record")]
+        Command::Recorder(recorder) => recorder.run(),
+    };
+    terminal::conclude("witness", result, COULD_NOT_RUN)
+}

@@ -1,0 +1,165 @@
+//! The chain itself: a table of receipts, or one in full.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::commands::describe_exit;
+use super::{Clock, counted, number};
+use crate::cli::terminal::{BOLD, DIM, risk_style};
+use crate::event::{Detail, Event, Label, Period, Status, Text, Time};
+use crate::receipt::{Receipt, SegmentNumber, ShortId, Start};
+use crate::rules::Risk;
+use crate::story::{Covered, Page};
+
+/// A longer target pushes only its own row's time to the right.
+const TARGET_COLUMN: usize = 60;
+
+#[derive(Default)]
+pub struct Table {
+    rows: Vec<Row>,
+}
+
+struct Row {
+    segment: SegmentNumber,
+    sequence: u64,
+    id: ShortId,
+    action: Label,
+    risk: Risk,
+    status: Status,
+    target: String,
+    time: Time,
+}
+
+impl Table {
+    pub fn add(&mut self, segment: SegmentNumber, receipt: &Receipt) {
+        let action = receipt.action();
+        let resource = action.target.as_ref().map(|target| target.resource.to_string());
+        let events = receipt
+            .statement()
+            .events
+            .filter(|events| *events > 1)
+            .map(|events| format!("({})", counted(events, "event")));
+        self.rows.push(Row {
+            segment,
+            sequence: receipt.sequence(),
+            id: receipt.short_id(),
+            action: action.name.clone(),
+            risk: action.risk,
+            status: receipt.subject.outcome.status,
+            target: resource.into_iter().chain(events).collect::<Vec<_>>().join(" "),
+            time: action.timestamp,
+        });
+    }
+
+    pub fn write(&self, output: &mut impl Write) -> Result<()> {
+        writeln!(output, "{BOLD}{}{BOLD:#}", counted(self.rows.len() as u64, "receipt"))?;
+        writeln!(output, "Risk:    {}", self.totals(Risk::ALL, |row| row.risk))?;
+        writeln!(output, "Status:  {}", self.totals(Status::ALL, |row| row.status))?;
+        let widest = |least: usize, width: fn(&Row) -> usize| self.rows.iter().map(width).fold(least, usize::max);
+        let sequence = widest(1, |row| row.sequence.to_string().len());
+        let action = widest(6, |row| row.action.as_str().len()).min(TARGET_COLUMN);
+        let target = widest(6, |row| row.target.chars().count()).min(TARGET_COLUMN);
+        let clock = Clock::local();
+        for rows in self.rows.chunk_by(|one, other| one.segment == other.segment) {
+            writeln!(output, "\n{BOLD}Segment {}{BOLD:#}", rows[0].segment)?;
+            let titles = format!("{:>sequence$}  {:<action$}  RISK      STATUS   {:<target$}", "#", "ACTION", "TARGET");
+            writeln!(output, "{DIM}{titles}  {:<27}  ID{DIM:#}", "TIME")?;
+            for row in rows {
+                let style = risk_style(row.risk);
+                write!(
+                    output,
+                    "{:>sequence$}  {:<action$}  {style}{:<8}{style:#}",
+                    row.sequence, row.action, row.risk
+                )?;
+                writeln!(
+                    output,
+                    "  {}  {:<target$}  {}  {DIM}{}{DIM:#}",
+                    row.status,
+                    row.target,
+                    clock.full(row.time),
+                    row.id
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn totals<T: Ord + Copy + Display>(&self, all: &[T], of: fn(&Row) -> T) -> String {
+        let mut counts: BTreeMap<T, u64> = all.iter().map(|value| (*value, 0)).collect();
+        self.rows.iter().for_each(|row| *counts.entry(of(row)).or_default() += 1);
+        counts.iter().map(|(value, count)| format!("{} {value}", number(*count))).collect::<Vec<_>>().join(", ")
+    }
+}
+
+pub fn write_full(output: &mut impl Write, page: &Page, covered: &Covered) -> Result<()> {
+    let (receipt, clock) = (&covered.receipt, Clock::local());
+    let (action, outcome, statement) = (receipt.action(), &receipt.subject.outcome, receipt.statement());
+    let error = outcome.error.as_ref().map_or_else(String::new, |error| format!(": {error}"));
+    let mut fields = vec![
+        ("Receipt", receipt.id.to_string()),
+        ("Place", format!("receipt {} of segment {}", receipt.sequence(), page.segment.number)),
+        ("Action", format!("{}, {} risk", action.name, action.risk)),
+        ("Status", format!("{}{error}", outcome.status)),
+        ("Time", clock.full(action.timestamp).to_string()),
+        ("Issuer", receipt.issuer.id.to_string()),
+    ];
+    fields.extend(action.target.iter().map(|target| ("Target", target.resource.to_string())));
+    fields.extend(
+        statement.arguments.map(|commitment| ("Arguments", format!("sealed, with the commitment {commitment}"))),
+    );
+    fields.extend(statement.start.iter().flat_map(|start| start_fields(start, &clock)));
+    fields.extend(
+        statement
+            .stop
+            .iter()
+            .map(|stop| ("Recorder", if stop.continued { "went on in a new segment" } else { "stopped" }.to_owned())),
+    );
+    fields.iter().try_for_each(|(name, value)| writeln!(output, "{BOLD}{name:<11}{BOLD:#} {value}"))?;
+
+    if statement.start.is_some() {
+        writeln!(output, "\n{BOLD}Rules{BOLD:#}")?;
+        covered
+            .body
+            .trim_ascii()
+            .split(|byte| *byte == b'\n')
+            .try_for_each(|line| writeln!(output, "  {}", Text::from(line)))?;
+    } else if !covered.events.is_empty() {
+        writeln!(output, "\n{BOLD}Events{BOLD:#}")?;
+        covered.events.iter().try_for_each(|numbered| writeln!(output, "{}", event_line(&numbered.event, &clock)))?;
+    }
+    Ok(())
+}
+
+fn start_fields(start: &Start, clock: &Clock) -> Vec<(&'static str, String)> {
+    let blind_spots: Vec<_> = start.blind_spots.iter().map(ToString::to_string).collect();
+    let mut fields = vec![
+        ("Recorder", format!("Witness {} on Linux {}, with the {} hooks", start.version, start.kernel, start.hooks)),
+        ("Blind spots", blind_spots.join(", ")),
+    ];
+    let at = |end: &crate::receipt::End| format!("segment {} at receipt {}", end.segment, end.sequence);
+    fields.extend(start.closed.iter().map(|end| ("Ended since", at(end))));
+    fields.extend(start.missing.iter().map(|end| ("Missing", at(end))));
+    fields.extend(start.unwatched.iter().map(|unwatched| ("Before", super::unwatched(unwatched, clock))));
+    fields
+}
+
+fn event_line(event: &Event, clock: &Clock) -> String {
+    let who =
+        event.actor.as_ref().map_or_else(String::new, |actor| format!("pid {} {}  ", actor.process.pid, actor.program));
+    let what = match &event.detail {
+        Detail::Fork => format!("forked by pid {}", event.actor.as_ref().map_or(0, |actor| actor.parent.pid)),
+        Detail::Exec(exec) => format!("run as {} ({})", exec.path, exec.form.word()),
+        Detail::Exit(exit) => describe_exit(*exit),
+        Detail::Open(open) => {
+            let notes =
+                open.flags.iter().map(|flag| flag.to_string()).chain(open.error.iter().map(ToString::to_string));
+            format!("{} {}{}", open.access, open.path, notes.map(|note| format!(" ({note})")).collect::<String>())
+        }
+        Detail::Gap(gap) => format!("gap {}", clock.period(Period::between(gap.from, event.time))),
+    };
+    let repeats = event.repeats.map_or_else(String::new, |repeats| format!(", {}", counted(repeats.count, "time")));
+    format!("{}  {DIM}{who}{DIM:#}{what}{repeats}", clock.time(event.time))
+}

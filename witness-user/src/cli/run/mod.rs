@@ -1,0 +1,110 @@
+//! `witness run`
+
+mod invoker;
+mod launch;
+mod supervise;
+
+use std::ffi::OsString;
+use std::io::{ErrorKind, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use serde::de::DeserializeOwned;
+
+pub use launch::{RECORDER_COMMAND, Recorder};
+
+use super::options::{Places, Recording};
+use super::render::arguments::Discloser;
+use super::render::commands::Detail;
+use super::render::{counted, story};
+use super::terminal::{self, say};
+use crate::event::Text;
+use crate::recorder::attend::{self, Answer, Finished, Ready};
+use crate::story::Filter;
+use invoker::Invoker;
+use supervise::Supervisor;
+
+/// As `env` and `timeout` exit, so that no status of the command's own is mistaken for one of these.
+pub const OWN_FAILURE: u8 = 125;
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// Record one command and all that descends from it
+#[derive(Args)]
+#[command(after_help = "The command runs as you, with your terminal and environment, and its exit status is passed on.
+Only the recorder gets root, through sudo. If nothing could be recorded, the command is not run and the status is 125.
+
+Example:
+  witness run -- sh -c 'ls | wc -l'")]
+pub struct Run {
+    /// Do not print what the command did
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    recording: Recording,
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(self, places: &Places) -> Result<ExitCode> {
+        let recorder = launch::recorder()?;
+        attend::send(&recorder, &self.recording.settings(places)?)?;
+        let ready: Ready = answer(&recorder)?;
+
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]);
+        if let Some(invoker) = Invoker::behind_sudo()? {
+            invoker.forget_sudo_ticket()?;
+            invoker.impersonate(&mut command);
+        }
+        let supervisor = Supervisor::new()?;
+        let ended = supervisor.spawn(command, &recorder).map(|child| supervisor.wait(&child));
+        recorder.shutdown(Shutdown::Write).ok();
+        let finished: Result<Finished> = answer(&recorder);
+        drop(supervisor);
+
+        let ended = match ended {
+            Ok(ended) => ended?,
+            Err(error) => {
+                finished?;
+                say("witness", format_args!("cannot run {}: {error}", Text::from(self.command[0].as_encoded_bytes())));
+                return Ok(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }.into());
+            }
+        };
+        // From here on the command has run, so its status stands whatever else goes wrong.
+        if !self.quiet
+            && let Err(error) = terminal::unless_closed(report(places, &ready))
+        {
+            say("witness", format_args!("{error:#}"));
+        }
+        match finished {
+            Ok(Finished { running: 0 }) => {}
+            Ok(Finished { running }) => {
+                let left = counted(running as u64, "process");
+                say("witness", format_args!("{left} still running; recorder {} goes on until none is", ready.recorder));
+            }
+            Err(error) => say("witness", format_args!("the record is incomplete: {error:#}")),
+        }
+        Ok(ended.pass_on())
+    }
+}
+
+fn answer<T: DeserializeOwned>(recorder: &UnixStream) -> Result<T> {
+    let answer: Answer<T> = attend::receive(recorder).map_err(|_| anyhow!("the recorder ended without a word"))?;
+    answer.map_err(anyhow::Error::msg)
+}
+
+fn report(places: &Places, ready: &Ready) -> Result<()> {
+    let mut reading = places.reading(false)?;
+    reading.segments.retain(|segment| *segment >= ready.first_segment);
+    let filter = Filter { scope: Some(ready.scope.clone()), ..Filter::default() };
+    let (mut output, mut discloser) = (terminal::stderr(), Discloser::new(false));
+    let damage = story::write(&mut output, &reading, &filter, Detail::Folded, &mut discloser)?;
+    output.flush()?;
+    discloser.explain(places);
+    damage.map_or(Ok(()), Err)
+}

@@ -1,0 +1,247 @@
+//! Making files and directories that only root can write, and that the right people can read.
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::unistd::{Group, geteuid};
+use xattr::FileExt;
+
+use super::{DATA_KEY_SUFFIX, Ledger, SEGMENT_SUFFIX};
+
+const READERS_GROUP: &str = "witness";
+const TEMPORARY_SUFFIX: &str = ".new";
+const ACCESS_LIST: &str = "system.posix_acl_access";
+const DEFAULT_LIST: &str = "system.posix_acl_default";
+
+#[derive(Clone, Copy)]
+pub enum Mode {
+    Secret = 0o600,
+    /// Readable by the directory's group, and by whoever its access list names.
+    Evidence = 0o640,
+    Public = 0o644,
+}
+
+/// A file that no reader can open or lock until it is published under its real name.
+pub struct Temporary {
+    file: tempfile::NamedTempFile,
+    destination: PathBuf,
+}
+
+impl Temporary {
+    /// The name is fixed, so that crashes do not pile files up. Only one process at a time writes each destination.
+    pub fn beside(destination: &Path) -> io::Result<Self> {
+        let mut name = destination.as_os_str().to_owned();
+        name.push(TEMPORARY_SUFFIX);
+        match fs::remove_file(&name) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+        let file = File::options().read(true).write(true).create_new(true).mode(Mode::Secret as u32).open(&name)?;
+        let file = tempfile::NamedTempFile::from_parts(file, tempfile::TempPath::try_from_path(name)?);
+        Ok(Self { file, destination: destination.to_owned() })
+    }
+
+    pub fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// Durable on return. Fails if the destination exists.
+    pub fn publish_new(self, mode: Mode) -> io::Result<File> {
+        self.settle(mode)?;
+        let file = self.file.persist_noclobber(&self.destination)?;
+        sync_parent(&self.destination)?;
+        Ok(file)
+    }
+
+    fn settle(&self, mode: Mode) -> io::Result<()> {
+        self.file().set_permissions(Permissions::from_mode(mode as u32))?;
+        self.file().sync_all()
+    }
+
+    fn holding(destination: &Path, contents: &[u8]) -> io::Result<Self> {
+        let temporary = Self::beside(destination)?;
+        temporary.file().write_all(contents)?;
+        Ok(temporary)
+    }
+}
+
+/// Durable on return. Never overwrites.
+pub fn create(path: &Path, contents: &[u8], mode: Mode) -> Result<()> {
+    let created = Temporary::holding(path, contents).and_then(|temporary| temporary.publish_new(mode));
+    created.map(drop).with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// A power cut leaves the old contents or the new, and never a mix.
+pub fn replace(path: &Path, contents: &[u8], mode: Mode) -> Result<()> {
+    let replaced = Temporary::holding(path, contents).and_then(|temporary| {
+        temporary.settle(mode)?;
+        Ok(temporary.file.persist(path)?)
+    });
+    replaced.map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn sync_parent(path: &Path) -> io::Result<()> {
+    File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()
+}
+
+/// Makes the directory and its missing parents, readable by all whatever the umask.
+pub fn make_public_directory(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let missing: Vec<_> = path.ancestors().take_while(|ancestor| !ancestor.is_dir()).collect();
+    missing.into_iter().rev().try_for_each(|directory| {
+        DirBuilder::new().recursive(true).mode(0o755).create(directory)?;
+        File::open(directory)?.set_permissions(Permissions::from_mode(0o755))?;
+        sync_parent(directory)
+    })
+}
+
+/// Makes sure of a directory that only root can write. An empty one is taken over, whoever made it.
+/// Returns it, and whether it was empty.
+pub fn claim_directory(path: &Path, option: &str) -> Result<(File, bool)> {
+    let shown = path.display();
+    let claim = || {
+        make_public_directory(path)?;
+        let directory = File::open(path)?;
+        let is_empty = || Ok::<_, io::Error>(names_in(path)?.is_empty());
+        // A sticky directory, such as /tmp, is everyone's.
+        if is_empty()? && directory.metadata()?.mode() & libc::S_ISVTX == 0 {
+            fchown(&directory, Some(geteuid().as_raw()), None)?;
+            directory.set_permissions(Permissions::from_mode(0o755))?;
+        }
+        nix::unistd::access(path, nix::unistd::AccessFlags::W_OK)?;
+        // Asked again, because its old owner could write to it until now.
+        Ok::<_, io::Error>((directory.metadata()?, directory, is_empty()?))
+    };
+    let (metadata, directory, was_empty) = match claim() {
+        Ok(claimed) => claimed,
+        Err(error) => bail!("cannot write to {shown}: {error}: choose another directory with {option}"),
+    };
+    ensure!(
+        metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o022 == 0,
+        "{shown} can be changed by others than root: run `chown -R root` and `chmod -R go-w` on it, \
+         or choose another directory with {option}"
+    );
+    Ok((directory, was_empty))
+}
+
+fn names_in(directory: &Path) -> io::Result<Vec<std::ffi::OsString>> {
+    let names: io::Result<Vec<_>> = fs::read_dir(directory)?.map(|entry| Ok(entry?.file_name())).collect();
+    // A file system of its own is a good place for a ledger.
+    Ok(names?.into_iter().filter(|name| name != "lost+found").collect())
+}
+
+fn is_ledger_file(name: &str) -> bool {
+    let suffix = name.trim_start_matches(|character: char| character.is_ascii_digit());
+    let ours = [SEGMENT_SUFFIX, DATA_KEY_SUFFIX].iter().any(|ours| suffix.starts_with(ours));
+    ours && suffix.len() < name.len()
+}
+
+/// Refuses a directory that holds no segment but something else. Changes nothing.
+pub fn refuse_foreign(ledger: &Ledger) -> Result<()> {
+    let path = ledger.directory();
+    if path.exists() && ledger.segments()?.is_empty() {
+        let names = names_in(path).with_context(|| format!("cannot read {}", path.display()))?;
+        ensure!(
+            names.iter().all(|name| name.to_str().is_some_and(is_ledger_file)),
+            "{} is not a Witness ledger, and is not empty: choose a new or empty directory with --ledger",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
+/// A ledger's directory, held open by its writer.
+pub struct LedgerDirectory {
+    path: PathBuf,
+    directory: File,
+}
+
+impl LedgerDirectory {
+    /// Files made in it from now on are readable by the group `witness`, if there is one.
+    pub fn claim(ledger: &Ledger) -> Result<Self> {
+        let path = ledger.directory();
+        let (directory, was_empty) = claim_directory(path, "--ledger")?;
+        let claimed = Self { path: path.to_owned(), directory };
+        let group = Group::from_name(READERS_GROUP).ok().flatten().map(|group| group.gid.as_raw());
+        let share = || {
+            if was_empty {
+                // Whoever made the directory may have left an access list on it, and a group of their own.
+                for list in [ACCESS_LIST, DEFAULT_LIST] {
+                    let _absent = claimed.directory.remove_xattr(list);
+                }
+                fchown(&claimed.directory, None, Some(group.unwrap_or(0)))?;
+                // With the set-group-id bit, new files get the directory's group.
+                claimed.directory.set_permissions(Permissions::from_mode(0o2750))?;
+            } else if group.is_some() && claimed.directory.metadata()?.gid() == 0 {
+                claimed.files()?.try_for_each(|file| fchown(file, None, group))?;
+                fchown(&claimed.directory, None, group)?;
+            }
+            Ok::<_, io::Error>(())
+        };
+        share().with_context(|| format!("cannot set who may read {}", path.display()))?;
+        Ok(claimed)
+    }
+
+    /// Lets one more user read the ledger, as it is and as it grows.
+    pub fn admit_reader(&self, uid: u32) -> io::Result<()> {
+        let mut readers = self.directory.get_xattr(DEFAULT_LIST)?.map_or_else(BTreeSet::new, |list| users_in(&list));
+        if readers.insert(uid) {
+            let (for_files, for_directory) = (access_list(&readers, 0), access_list(&readers, 1));
+            self.files()?.try_for_each(|file| file.set_xattr(ACCESS_LIST, &for_files))?;
+            self.directory.set_xattr(ACCESS_LIST, &for_directory)?;
+            self.directory.set_xattr(DEFAULT_LIST, &for_files)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the path leads elsewhere now. Whoever owns a parent directory can bring that about.
+    pub fn check_in_place(&self) -> Result<()> {
+        let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
+        let in_place = self.path.metadata().map(identity).ok() == Some(identity(self.directory.metadata()?));
+        ensure!(in_place, "{} was moved or removed while it was being written", self.path.display());
+        Ok(())
+    }
+
+    /// Those that can be opened. A live writer's log may go at any moment.
+    fn files(&self) -> io::Result<impl Iterator<Item = File>> {
+        let names = names_in(&self.path)?.into_iter().filter(|name| name.to_str().is_some_and(is_ledger_file));
+        let mut options = File::options();
+        options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+        Ok(names.filter_map(move |name| options.open(self.path.join(name)).ok()))
+    }
+}
+
+/// The tags of `linux/posix_acl.h`.
+const OWNER: u16 = 0x01;
+const USER: u16 = 0x02;
+const GROUP: u16 = 0x04;
+const MASK: u16 = 0x10;
+const OTHERS: u16 = 0x20;
+
+/// A POSIX access list as an extended attribute: a version, then a tag, permissions and an id for each entry.
+fn access_list(readers: &BTreeSet<u32>, search: u16) -> Vec<u8> {
+    let (read, nobody) = (4 | search, u32::MAX);
+    let entries = ([(OWNER, read | 2, nobody)].into_iter())
+        .chain(readers.iter().map(|uid| (USER, read, *uid)))
+        .chain([(GROUP, read, nobody), (MASK, read, nobody), (OTHERS, 0, nobody)]);
+    let mut list = 2u32.to_le_bytes().to_vec();
+    for (tag, permissions, id) in entries {
+        list.extend([&tag.to_le_bytes()[..], &permissions.to_le_bytes(), &id.to_le_bytes()].concat());
+    }
+    list
+}
+
+fn users_in(list: &[u8]) -> BTreeSet<u32> {
+    let (entries, _) = list.get(4..).unwrap_or_default().as_chunks::<8>();
+    (entries.iter().filter(|entry| entry[..2] == USER.to_le_bytes()))
+        .map(|[_, _, _, _, id @ ..]| u32::from_le_bytes(*id))
+        .collect()
+}

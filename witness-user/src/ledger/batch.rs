@@ -1,0 +1,110 @@
+//! A batch: consecutive receipts, stored and compressed as one row.
+
+use serde_bytes::Bytes;
+
+use super::ReadError;
+use crate::event::Period;
+use crate::receipt::block::{self, Numbered};
+use crate::receipt::{MAX_BATCH_BYTES, Receipt};
+
+/// A batch as it is stored. The sequence numbers and the period are index columns, which no signature covers.
+pub struct Row {
+    pub first_sequence: u64,
+    pub last_sequence: u64,
+    pub period: Period,
+    /// zstd of the receipts, each ending in a newline.
+    pub(super) receipts: Vec<u8>,
+    /// zstd of a postcard list with each receipt's body.
+    pub(super) bodies: Vec<u8>,
+    /// A postcard list with each receipt's sealed value.
+    pub(super) sealed: Vec<u8>,
+}
+
+impl Row {
+    /// `None` for no entries.
+    #[cfg(feature = "record")]
+    pub(super) fn pack(
+        entries: &[crate::receipt::Entry],
+        compressor: &mut zstd::bulk::Compressor,
+    ) -> anyhow::Result<Option<Self>> {
+        let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return Ok(None) };
+        let lines: Vec<&[u8]> = entries.iter().flat_map(|entry| [&entry.receipt[..], b"\n"]).collect();
+        let bodies: Vec<_> = entries.iter().map(|entry| Bytes::new(&entry.body)).collect();
+        let sealed: Vec<_> = entries.iter().map(|entry| Bytes::new(&entry.sealed)).collect();
+        Ok(Some(Self {
+            first_sequence: first.sequence,
+            last_sequence: last.sequence,
+            period: entries.iter().map(|entry| entry.period).fold(first.period, Period::joined),
+            receipts: compressor.compress(&lines.concat())?,
+            bodies: compressor.compress(&postcard::to_stdvec(&bodies)?)?,
+            sealed: postcard::to_stdvec(&sealed)?,
+        }))
+    }
+
+    pub(super) fn stored_bytes(&self) -> usize {
+        self.receipts.len() + self.bodies.len() + self.sealed.len()
+    }
+
+    /// The receipts alone, as JSON lines.
+    pub fn lines(&self) -> Result<Vec<u8>, ReadError> {
+        Some(decompress(&self.receipts)?).filter(|lines| lines.ends_with(b"\n")).ok_or_else(malformed)
+    }
+
+    pub fn unpack(&self) -> Result<Batch<'_>, ReadError> {
+        Ok(Batch { lines: self.lines()?, bodies: decompress(&self.bodies)?, sealed: &self.sealed })
+    }
+}
+
+pub struct Batch<'a> {
+    lines: Vec<u8>,
+    bodies: Vec<u8>,
+    sealed: &'a [u8],
+}
+
+/// One receipt of a batch, unchecked.
+pub struct Stored<'a> {
+    pub line: &'a [u8],
+    pub body: &'a [u8],
+    pub sealed: &'a [u8],
+}
+
+impl Stored<'_> {
+    /// The events in the body, given the receipt that the line holds. `None` if the body is no block.
+    pub fn events(&self, receipt: &Receipt) -> Option<Vec<Numbered>> {
+        if receipt.statement().events.is_some() { block::decode(self.body) } else { Some(Vec::new()) }
+    }
+}
+
+impl Batch<'_> {
+    /// At least one.
+    pub fn receipts(&self) -> Result<Vec<Stored<'_>>, ReadError> {
+        let count = memchr::memchr_iter(b'\n', &self.lines).count();
+        let (bodies, sealed) = (list(&self.bodies, count)?, list(self.sealed, count)?);
+        let lines = self.lines.split(|byte| *byte == b'\n');
+        Ok(lines.zip(bodies).zip(sealed).map(|((line, body), sealed)| Stored { line, body, sealed }).collect())
+    }
+}
+
+/// No receipt is shorter than this, which bounds what a forged row can make us allocate.
+const MIN_RECEIPT_BYTES: usize = 512;
+
+fn list(bytes: &[u8], count: usize) -> Result<Vec<&[u8]>, ReadError> {
+    let plausible = count <= MAX_BATCH_BYTES / MIN_RECEIPT_BYTES
+        && postcard::from_bytes::<usize>(bytes).is_ok_and(|length| length == count);
+    match plausible.then(|| postcard::take_from_bytes::<Vec<&Bytes>>(bytes)) {
+        Some(Ok((items, []))) => Ok(items.into_iter().map(|item| &**item).collect()),
+        _ => Err(malformed()),
+    }
+}
+
+fn malformed() -> ReadError {
+    ReadError::Damaged("a batch does not hold one body and one sealed value for each receipt".into())
+}
+
+fn decompress(compressed: &[u8]) -> Result<Vec<u8>, ReadError> {
+    let size = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
+    let size = (size.filter(|size| *size <= MAX_BATCH_BYTES as u64))
+        .ok_or_else(|| ReadError::Damaged(format!("a batch is not a zstd frame of at most {MAX_BATCH_BYTES} bytes")))?;
+    zstd::bulk::decompress(compressed, size as usize)
+        .map_err(|error| ReadError::Damaged(format!("a batch does not decompress: {error}")))
+}

@@ -1,0 +1,238 @@
+//! Reading a segment, live, crashed or closed, without taking a lock or changing a byte.
+//!
+//! A writer that folds its log into the file can give a reader wrong rows. So each read is followed by a look at
+//! the files, and is done again if they moved. Rows never change, so reads from before and after fit together.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::anyhow;
+use rusqlite::config::DbConfig;
+use rusqlite::limits::Limit;
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
+
+use super::{ReadError, Row, lock, open_for_reading, schema};
+use crate::event::{Period, Time};
+use crate::receipt::{FORMAT, Fault, Identity, MAX_BATCH_BYTES, Receipt, Unverified, Verified};
+
+/// One read takes rows until it holds this much.
+const READ_BYTES: usize = 1 << 20;
+const ATTEMPTS: usize = 100;
+const COLUMNS: &str = "first_sequence, last_sequence, first_time, last_time, receipts, bodies, sealed";
+
+pub struct SegmentReader {
+    path: PathBuf,
+    live: bool,
+    snapshot: Option<(Connection, Stamp)>,
+    /// The `last_sequence` of the last row that [`Self::next_rows`] gave.
+    position: Option<i64>,
+}
+
+/// Changes whenever the writer folds its log into the file, or starts the log again.
+#[derive(PartialEq, Eq)]
+struct Stamp {
+    file: (u64, i64, i64),
+    log_header: Option<Vec<u8>>,
+}
+
+impl SegmentReader {
+    pub(super) fn open(path: PathBuf) -> Result<Self, ReadError> {
+        let unreadable = |error| ReadError::unreadable(&path, error);
+        let file = open_for_reading(&path).map_err(unreadable)?;
+        if !file.metadata().map_err(unreadable)?.is_file() {
+            return Err(ReadError::Damaged("it is not a regular file".into()));
+        }
+        let live = lock::is_held(&file).map_err(unreadable)?;
+        Ok(Self { path: std::path::absolute(&path).map_err(unreadable)?, live, snapshot: None, position: None })
+    }
+
+    /// Whether a writer held the segment before any of it was read. If none did, the rows are all there will be.
+    pub fn was_live(&self) -> bool {
+        self.live
+    }
+
+    /// The next few rows whose index columns overlap `period`. None at the end.
+    pub fn next_rows(&mut self, period: Period) -> Result<Vec<Row>, ReadError> {
+        let Some(next) = self.position.map_or(Some(i64::MIN), |last| last.checked_add(1)) else {
+            return Ok(Vec::new());
+        };
+        // A forged row with its times reversed must not slip past a reader who asks for everything.
+        let query = format!(
+            "SELECT {COLUMNS} FROM batches WHERE last_sequence >= ?1 \
+             AND min(first_time, last_time) <= ?3 AND max(first_time, last_time) >= ?2 ORDER BY last_sequence"
+        );
+        let rows = self.read(|connection| {
+            let mut statement = connection.prepare(&query)?;
+            let (mut rows, mut bytes) = (Vec::new(), 0);
+            for row in statement.query_map((next, period.from.0, period.until.0), row)? {
+                let row = row?;
+                bytes += row.stored_bytes() + size_of::<Row>();
+                rows.push(row);
+                if bytes >= READ_BYTES {
+                    break;
+                }
+            }
+            Ok(rows)
+        })?;
+        if let Some(last) = rows.last() {
+            // Only a b-tree whose keys are out of order could take us back, and round for ever.
+            if last.last_sequence.cast_signed() < next {
+                return Err(ReadError::Damaged("its rows are out of order".into()));
+            }
+            self.position = Some(last.last_sequence.cast_signed());
+        }
+        Ok(rows)
+    }
+
+    /// What the first receipt claims, unchecked.
+    pub fn claimed_first(&mut self) -> Result<Receipt, ReadError> {
+        self.claimed(1)
+    }
+
+    /// What the last receipt claims, unchecked.
+    pub fn claimed_last(&mut self) -> Result<Receipt, ReadError> {
+        let length = self.length()?;
+        self.claimed(length)
+    }
+
+    /// The issuer that the first receipt names. It proves nothing.
+    pub fn claimed_issuer(&mut self) -> Result<Identity, ReadError> {
+        let did = self.claimed_first()?.issuer.id;
+        Identity::from_did(did.as_str()).ok_or_else(|| ReadError::Damaged("its issuer is not a did:key".into()))
+    }
+
+    /// The receipt at `sequence`, if `identity` signed it. This says nothing of the others.
+    pub fn verified(&mut self, sequence: u64, identity: &Identity) -> Result<Verified, ReadError> {
+        self.parse(sequence, |parsed| parsed.verify(identity))
+    }
+
+    /// How many receipts the index columns say there are.
+    pub fn length(&mut self) -> Result<u64, ReadError> {
+        let query = "SELECT coalesce(max(last_sequence), 0) FROM batches";
+        self.read(|connection| connection.query_one(query, [], |row| row.get(0))).map(i64::cast_unsigned)
+    }
+
+    fn claimed(&mut self, sequence: u64) -> Result<Receipt, ReadError> {
+        self.parse(sequence, |parsed| Ok(parsed.claimed()))
+    }
+
+    fn parse<T>(&mut self, sequence: u64, take: impl Fn(Unverified) -> Result<T, Fault>) -> Result<T, ReadError> {
+        let query = format!("SELECT {COLUMNS} FROM batches WHERE last_sequence >= ?1 ORDER BY last_sequence LIMIT 1");
+        let found = self.read(|connection| connection.query_one(&query, [sequence.cast_signed()], row).optional())?;
+        let absent = || ReadError::Damaged(format!("it has no receipt {sequence}"));
+        let row = found.ok_or_else(absent)?;
+        let (lines, index) = (row.lines()?, sequence.checked_sub(row.first_sequence).ok_or_else(absent)?);
+        let line = lines.split(|byte| *byte == b'\n').nth(index as usize).ok_or_else(absent)?;
+        Unverified::parse(line)
+            .and_then(take)
+            .map_err(|fault| ReadError::Damaged(format!("receipt {sequence}: {fault}")))
+    }
+
+    /// Checks the b-tree, so that a search cannot find other rows than a scan does.
+    pub fn check_pages(&mut self) -> Result<(), ReadError> {
+        let verdict: String =
+            self.read(|connection| connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)))?;
+        if verdict == "ok" { Ok(()) } else { Err(ReadError::Damaged(verdict)) }
+    }
+
+    /// Makes what a crashed writer left as durable as the receipt that is about to name it.
+    pub fn make_durable(&self) -> io::Result<()> {
+        [log_path(&self.path), self.path.clone()].iter().try_for_each(|path| match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            file => file?.sync_all(),
+        })
+    }
+
+    fn read<T>(&mut self, query: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, ReadError> {
+        for _ in 0..ATTEMPTS {
+            let (connection, stamp) = match self.snapshot.take() {
+                Some((connection, stamp)) => (Ok(connection), stamp),
+                None => {
+                    let stamp = self.stamp()?;
+                    (self.connect(&stamp), stamp)
+                }
+            };
+            let outcome = connection.and_then(|connection| match query(&connection) {
+                Ok(value) => Ok((value, connection)),
+                Err(error) => Err(self.failure(error)),
+            });
+            if self.stamp()? == stamp {
+                let (value, connection) = outcome?;
+                self.snapshot = Some((connection, stamp));
+                return Ok(value);
+            }
+        }
+        Err(ReadError::Unreadable(anyhow!("{} changes faster than it can be read: try again", self.path.display())))
+    }
+
+    fn stamp(&self) -> Result<Stamp, ReadError> {
+        const LOG_HEADER_BYTES: u64 = 32;
+        let log = log_path(&self.path);
+        let mut header = Vec::new();
+        let log_header =
+            match open_for_reading(&log).and_then(|log| log.take(LOG_HEADER_BYTES).read_to_end(&mut header)) {
+                Ok(_) => Some(header),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+                Err(error) => return Err(ReadError::unreadable(&log, error)),
+            };
+        let file = self.path.metadata().map_err(|error| ReadError::unreadable(&self.path, error))?;
+        Ok(Stamp { file: (file.len(), file.mtime(), file.mtime_nsec()), log_header })
+    }
+
+    fn connect(&self, stamp: &Stamp) -> Result<Connection, ReadError> {
+        // `immutable` would miss the rows in a log. Without it, SQLite may create a log where there is none.
+        let immutable = stamp.log_header.as_ref().is_none_or(Vec::is_empty);
+        let escaped: String = self.path.as_os_str().as_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+        let uri = format!("file:{escaped}?immutable={}", u8::from(immutable));
+        let identify = || {
+            let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+            let connection = schema::connect_unlocked(Path::new(&uri), flags)?;
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
+            connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_BATCH_BYTES as i32)?;
+            let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+            let (application, format) = (pragma("application_id")?, pragma("user_version")?);
+            let query = "SELECT count(*) = 1 AND min(sql) = ?1 FROM sqlite_schema";
+            let our_table = connection.query_one(query, [schema::TABLE], |row| row.get::<_, Option<bool>>(0))?;
+            Ok((connection, application, format, our_table))
+        };
+        let (connection, application, format, our_table) = identify().map_err(|error| self.failure(error))?;
+        if application == schema::APPLICATION_ID && format > FORMAT as i32 {
+            let path = self.path.display();
+            let newer = anyhow!("{path} has format {format}, and this Witness reads up to {FORMAT}: upgrade it");
+            return Err(ReadError::Unreadable(newer));
+        }
+        if (application, format, our_table) != (schema::APPLICATION_ID, FORMAT as i32, Some(true)) {
+            return Err(ReadError::Damaged("its header or its tables are not a segment's".into()));
+        }
+        Ok(connection)
+    }
+
+    fn failure(&self, error: rusqlite::Error) -> ReadError {
+        use ErrorCode::{CannotOpen, OutOfMemory, PermissionDenied, SystemIoFailure};
+        match error.sqlite_error_code() {
+            Some(CannotOpen | OutOfMemory | PermissionDenied | SystemIoFailure) => {
+                ReadError::Unreadable(anyhow!("cannot read {}: {error}", self.path.display()))
+            }
+            _ => ReadError::Damaged(error.to_string()),
+        }
+    }
+}
+
+pub(super) fn log_path(segment: &Path) -> PathBuf {
+    segment.with_extension("sqlite-wal")
+}
+
+fn row(columns: &rusqlite::Row) -> rusqlite::Result<Row> {
+    Ok(Row {
+        first_sequence: columns.get::<_, i64>(0)?.cast_unsigned(),
+        last_sequence: columns.get::<_, i64>(1)?.cast_unsigned(),
+        period: Period { from: Time(columns.get(2)?), until: Time(columns.get(3)?) },
+        receipts: columns.get(4)?,
+        bodies: columns.get(5)?,
+        sealed: columns.get(6)?,
+    })
+}

@@ -1,0 +1,96 @@
+//! Writing a segment.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rusqlite::{Connection, OpenFlags};
+use zstd::bulk::Compressor;
+
+use super::access::{self, Mode};
+use super::reader::log_path;
+use super::{DATA_KEY_SUFFIX, Ledger, Row, SEGMENT_SUFFIX, lock, schema};
+use crate::receipt::{Entry, FORMAT, SegmentNumber};
+
+/// Readers index the whole log before their first row, so it is folded into the file at this size.
+const MAX_LOG_BYTES: u64 = 16 << 20;
+
+pub struct SegmentWriter {
+    path: PathBuf,
+    connection: Connection,
+    compressor: Compressor<'static>,
+    /// Holds the write lock. Declared after the connection, so that it is released last.
+    file: File,
+}
+
+impl SegmentWriter {
+    /// The segment appears at once with its first receipts and its lock. A crash before that leaves only a
+    /// temporary file and a data key, both of which the next writer replaces.
+    pub fn create(ledger: &Ledger, segment: SegmentNumber, wrapped_key: &[u8], first: &[Vec<Entry>]) -> Result<Self> {
+        // SQLite takes a relative name that starts with `file:` for a URI.
+        let path = std::path::absolute(ledger.file(segment, SEGMENT_SUFFIX))?;
+        let create = || {
+            access::replace(&ledger.file(segment, DATA_KEY_SUFFIX), wrapped_key, Mode::Evidence)?;
+            let temporary = access::Temporary::beside(&path)?;
+            lock::take(temporary.file())?;
+            let mut compressor = Compressor::new(1)?;
+            let connection = connect(temporary.path())?;
+            connection.execute_batch(&format!(
+                "PRAGMA journal_mode = OFF; PRAGMA application_id = {}; PRAGMA user_version = {FORMAT}; {};",
+                schema::APPLICATION_ID,
+                schema::TABLE
+            ))?;
+            insert(&connection, &mut compressor, first)?;
+            connection.pragma_update(None, "journal_mode", "WAL")?;
+            drop(connection);
+            let file = temporary.publish_new(Mode::Evidence)?;
+
+            let connection = connect(&path)?;
+            connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0;")?;
+            anyhow::Ok(Self { path: path.clone(), connection, compressor, file })
+        };
+        create().with_context(|| format!("cannot create {}", path.display()))
+    }
+
+    /// Durable on return. After an error the commit is uncertain, and the writer must not be used again.
+    pub fn commit(&mut self, batches: &[Vec<Entry>]) -> Result<()> {
+        let mut commit = || {
+            let transaction = self.connection.transaction()?;
+            insert(&transaction, &mut self.compressor, batches)?;
+            transaction.commit()?;
+            if log_path(&self.path).metadata()?.len() > MAX_LOG_BYTES {
+                self.connection.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
+            }
+            anyhow::Ok(())
+        };
+        commit().with_context(|| format!("cannot write to {}", self.path.display()))
+    }
+
+    /// The size of the file, less what is still in the log.
+    pub fn bytes(&self) -> Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    /// Leaves one plain file, which any SQLite can open without write access. The segment stays live until
+    /// the writer is dropped.
+    pub fn finish(&mut self) -> Result<()> {
+        (self.connection.pragma_update(None, "journal_mode", "MEMORY"))
+            .map_err(anyhow::Error::from)
+            .and_then(|()| Ok(self.file.sync_all()?))
+            .with_context(|| format!("cannot close {}", self.path.display()))
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    schema::connect_unlocked(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
+}
+
+fn insert(connection: &Connection, compressor: &mut Compressor, batches: &[Vec<Entry>]) -> Result<()> {
+    for entries in batches {
+        let Some(row) = Row::pack(entries, compressor)? else { continue };
+        let (last, first) = (row.last_sequence.cast_signed(), row.first_sequence.cast_signed());
+        let values = (last, first, row.period.from.0, row.period.until.0, row.receipts, row.bodies, row.sealed);
+        connection.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(values)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! A block: the events of one receipt, in postcard. Its bytes are the receipt's body.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Actor, Detail, Event, Repeats, Time};
+
+/// An event and its place in the segment, from 0. Blocks split events by class; ordinals restore the ring's order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Numbered {
+    pub ordinal: u64,
+    pub event: Event,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Block<'a> {
+    actors: Vec<Arc<Actor>>,
+    events: Vec<Stored<'a>>,
+}
+
+/// The ordinal and the time are steps from the event before, or from zero.
+#[derive(Serialize, Deserialize)]
+struct Stored<'a> {
+    ordinal_step: u64,
+    time_step: i64,
+    /// An index into the block's actors.
+    actor: Option<usize>,
+    repeats: Option<Repeats>,
+    detail: Cow<'a, Detail>,
+}
+
+pub fn encode(events: &[Numbered]) -> Vec<u8> {
+    let mut actors = Vec::new();
+    let mut indices = HashMap::default();
+    let (mut last_ordinal, mut last_time) = (0, 0);
+    let events = (events.iter())
+        .map(|Numbered { ordinal, event }| Stored {
+            ordinal_step: ordinal.wrapping_sub(std::mem::replace(&mut last_ordinal, *ordinal)),
+            time_step: event.time.0.wrapping_sub(std::mem::replace(&mut last_time, event.time.0)),
+            actor: event.actor.as_ref().map(|actor| {
+                *indices.entry(Arc::as_ptr(actor)).or_insert_with(|| {
+                    actors.push(actor.clone());
+                    actors.len() - 1
+                })
+            }),
+            repeats: event.repeats,
+            detail: Cow::Borrowed(&event.detail),
+        })
+        .collect();
+    postcard::to_stdvec(&Block { actors, events }).expect("every sequence in a block has a known length")
+}
+
+/// `None` unless the bytes are exactly one block.
+pub fn decode(bytes: &[u8]) -> Option<Vec<Numbered>> {
+    let (Block { actors, events }, []) = postcard::take_from_bytes(bytes).ok()? else { return None };
+    let (mut ordinal, mut time) = (0u64, 0i64);
+    (events.into_iter())
+        .map(|stored| {
+            ordinal = ordinal.wrapping_add(stored.ordinal_step);
+            time = time.wrapping_add(stored.time_step);
+            let actor = match stored.actor {
+                Some(index) => Some(actors.get(index)?.clone()),
+                None => None,
+            };
+            let event = Event { time: Time(time), actor, repeats: stored.repeats, detail: stored.detail.into_owned() };
+            Some(Numbered { ordinal, event })
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::{any, prop_assert_eq, proptest};
+
+    use super::{Numbered, decode, encode};
+    use crate::testing::{any_observations, seeded};
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn events_come_back_as_they_went_in(observations in any_observations(), first in any::<u32>()) {
+            let events: Vec<_> = (u64::from(first)..).zip(observations)
+                .map(|(ordinal, observation)| Numbered { ordinal, event: observation.event })
+                .collect();
+            let mut bytes = encode(&events);
+            prop_assert_eq!(decode(&bytes), Some(events));
+            bytes.push(0);
+            prop_assert_eq!(decode(&bytes), None);
+            prop_assert_eq!(decode(&bytes[..bytes.len() - 2]), None);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Signing drafts, one after another, into a chain.
+
+use ed25519_dalek::SigningKey;
+
+use super::credential::{
+    Action, ActionId, ChainStatus, Issuer, Parameters, Position, Principal, Receipt, ReceiptId, Runtime, Subject,
+};
+use super::seal::DataKey;
+use super::{Digest, Draft, Entropy, Identity, Preview, signed};
+use crate::event::{Label, Period, Time};
+use crate::rules::Rules;
+
+/// What becomes of an exec's arguments.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Privacy {
+    pub preview: Preview,
+    /// Seal the salt alone.
+    pub discard_arguments: bool,
+}
+
+/// A receipt and the bytes that it commits to.
+pub struct Entry {
+    pub sequence: u64,
+    pub hash: Digest,
+    pub period: Period,
+    /// The signed credential, as one line of JSON.
+    pub receipt: Vec<u8>,
+    pub body: Vec<u8>,
+    /// Empty except for an exec.
+    pub sealed: Vec<u8>,
+}
+
+pub struct Chain {
+    id: Label,
+    key: SigningKey,
+    identity: Identity,
+    data_key: DataKey,
+    privacy: Privacy,
+    length: u64,
+    last: Option<Digest>,
+}
+
+impl Chain {
+    pub fn new(id: Label, key: SigningKey, data_key: DataKey, privacy: Privacy) -> Self {
+        Self { id, identity: Identity::new(key.verifying_key()), key, data_key, privacy, length: 0, last: None }
+    }
+
+    pub fn append(&mut self, draft: Draft, rules: &Rules, now: Time, entropy: &mut impl Entropy) -> Entry {
+        let mut contents = draft.contents(rules);
+        let action = rules.action(contents.class);
+        let sequence = self.length + 1;
+        let mut sealed = Vec::new();
+        if let Some(arguments) = &contents.arguments {
+            let commitment;
+            (commitment, sealed) = self.data_key.seal(sequence, arguments, self.privacy.discard_arguments, entropy);
+            contents.statement.arguments = Some(commitment);
+            contents.statement.preview = self.privacy.preview.of(action, arguments);
+        }
+        let terminal = contents.statement.stop.is_some();
+        let id = entropy.uuid();
+        let receipt = Receipt {
+            context: Default::default(),
+            subject: Subject {
+                action: Action {
+                    emitter_metadata: contents.dropped,
+                    id: ActionId(id),
+                    parameters_hash: Parameters::hash(&contents.body, &sealed),
+                    peer_credential: contents.peer,
+                    risk: action.risk,
+                    target: contents.target,
+                    timestamp: contents.time,
+                    name: action.name.clone(),
+                },
+                chain: Position {
+                    chain_id: self.id.clone(),
+                    previous_receipt_hash: self.last,
+                    sequence,
+                    status: terminal.then_some(ChainStatus::Complete),
+                    terminal: terminal.then_some(true),
+                },
+                outcome: contents.outcome,
+                principal: Principal {
+                    id: match contents.uid {
+                        Some(uid) => Label::new(format_args!("urn:witness:uid:{uid}")),
+                        None => Label::new("urn:witness:host"),
+                    },
+                },
+            },
+            id: ReceiptId(id),
+            issuance_date: now,
+            issuer: Issuer { id: self.identity.did().clone(), runtime: Runtime { witness: contents.statement } },
+            types: Default::default(),
+            version: Default::default(),
+        };
+        let (line, hash) = signed::sign(&receipt, &self.key, &self.identity);
+        (self.length, self.last) = (sequence, Some(hash));
+        Entry { sequence, hash, period: contents.period, receipt: line, body: contents.body, sealed }
+    }
+}

@@ -1,0 +1,131 @@
+//! What one receipt will be about, and the summary of it that other tools can read.
+
+use super::block::{self, Numbered};
+use super::credential::{Dropped, Outcome, Peer, System, Target};
+use super::{Start, Statement, Stop};
+use crate::event::{Actor, Arguments, Detail, Event, Label, Period, Status, Text, Time};
+use crate::rules::{Class, Rules};
+
+pub enum Draft {
+    Start {
+        time: Time,
+        start: Box<Start>,
+    },
+    /// At least one event, all of one class and status.
+    Events {
+        class: Class,
+        events: Vec<Numbered>,
+        arguments: Option<Arguments>,
+    },
+    Stop {
+        time: Time,
+        stop: Stop,
+    },
+}
+
+/// The contents of a receipt that do not depend on its place in the chain.
+pub(super) struct Contents {
+    pub class: Class,
+    pub time: Time,
+    pub period: Period,
+    pub target: Option<Target>,
+    pub peer: Option<Peer>,
+    /// The uid, if the events have only one.
+    pub uid: Option<u32>,
+    pub dropped: Option<Dropped>,
+    pub outcome: Outcome,
+    pub statement: Statement,
+    pub body: Vec<u8>,
+    pub arguments: Option<Arguments>,
+}
+
+impl Draft {
+    pub(super) fn contents(self, rules: &Rules) -> Contents {
+        match self {
+            Self::Start { time, start } => {
+                let scopes = start.scopes.iter().map(Label::as_str).collect::<Vec<_>>().join(", ");
+                Contents {
+                    target: target(System::Witness, Label::new(scopes)),
+                    statement: Statement { start: Some(start), ..Statement::default() },
+                    body: rules.text().into(),
+                    ..Contents::bare(Class::Start, time)
+                }
+            }
+            Self::Stop { time, stop } => Contents {
+                statement: Statement { stop: Some(stop), ..Statement::default() },
+                ..Contents::bare(Class::Stop, time)
+            },
+            Self::Events { class, events, arguments } => Contents { arguments, ..Contents::of_events(class, &events) },
+        }
+    }
+}
+
+impl Contents {
+    fn bare(class: Class, time: Time) -> Self {
+        Self {
+            class,
+            time,
+            period: Period::at(time),
+            target: None,
+            peer: None,
+            uid: None,
+            dropped: None,
+            outcome: Outcome { error: None, status: Status::Success },
+            statement: Statement::default(),
+            body: Vec::new(),
+            arguments: None,
+        }
+    }
+
+    fn of_events(class: Class, numbered: &[Numbered]) -> Self {
+        let events = || numbered.iter().map(|numbered| &numbered.event);
+        let actors = || events().map(|event| event.actor.as_deref());
+        let first = &numbered[0].event;
+        let (error, lost) = match &first.detail {
+            Detail::Gap(gap) => (Some(Label::new(gap.explanation())), gap.lost),
+            _ => (shared(events().map(|event| event.detail.error())).cloned(), None),
+        };
+        Self {
+            period: events().map(Event::period).fold(first.period(), Period::joined),
+            target: match (&first.detail, &first.actor) {
+                (Detail::Gap(gap), _) => gap.scope.clone().and_then(|scope| target(System::Witness, scope)),
+                (Detail::Exec(exec), Some(actor)) => {
+                    target(System::Process, Label::new(exec.script.as_ref().unwrap_or(&actor.program)))
+                }
+                (Detail::Open(_), _) => {
+                    let paths = events().filter_map(|event| event.detail.path());
+                    target(System::Filesystem, Label::new(Text::common_place(paths)))
+                }
+                _ => shared(actors().map(|actor| Some(&actor?.program)))
+                    .and_then(|program| target(System::Process, Label::new(program))),
+            },
+            peer: shared(actors()).map(peer),
+            uid: shared(actors().map(|actor| Some(actor?.uid))),
+            dropped: lost.filter(|lost| *lost != 0).map(|drop_count| Dropped { drop_count }),
+            outcome: Outcome { error, status: first.detail.status() },
+            statement: Statement { events: Some(events().map(Event::count).sum()), ..Statement::default() },
+            body: block::encode(numbered),
+            ..Self::bare(class, first.time)
+        }
+    }
+}
+
+/// The value, if all have it.
+fn shared<T: PartialEq>(mut values: impl Iterator<Item = Option<T>>) -> Option<T> {
+    let first = values.next()??;
+    values.all(|value| value.as_ref() == Some(&first)).then_some(first)
+}
+
+fn target(system: System, resource: Label) -> Option<Target> {
+    (!resource.as_str().is_empty()).then_some(Target { resource, system })
+}
+
+fn peer(actor: &Actor) -> Peer {
+    Peer {
+        exe_path: (!actor.program.is_empty()).then(|| Label::new(&actor.program)),
+        gid: actor.gid,
+        pid: actor.process.pid,
+        platform: Default::default(),
+        uid: actor.uid,
+    }
+}

@@ -1,0 +1,137 @@
+//! Which events share a receipt. An exec or a gap has its own; the rest are grouped by class and status, so
+//! that a `grep -r` costs a few signatures.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Draft;
+use super::block::Numbered;
+use crate::event::{Detail, Observation, Repeats, Text};
+use crate::rules::Class;
+
+/// A batch takes no more events once they may need this much room.
+const FULL_BATCH_BYTES: usize = 4 << 20;
+/// No stored part of a batch is larger: a full batch, and the largest exec on top.
+pub const MAX_BATCH_BYTES: usize = 16 << 20;
+
+/// Numbers a segment's events and groups them.
+#[derive(Default)]
+pub struct Grouper {
+    next_ordinal: u64,
+}
+
+impl Grouper {
+    /// The drafts of the next batch, or none if `observations` is exhausted. A batch's ordinals have no holes.
+    pub fn batch(&mut self, observations: &mut impl Iterator<Item = Observation>) -> Vec<Draft> {
+        let mut room = 0;
+        let taken = std::iter::from_fn(|| {
+            let observation = (room < FULL_BATCH_BYTES).then(|| observations.next())??;
+            room += room_for(&observation);
+            Some(observation)
+        });
+        let mut drafts: Vec<Draft> = Vec::new();
+        let mut shared = HashMap::default();
+        for Observation { event, arguments } in fold_repeats(taken.collect()) {
+            let class = Class::of(&event.detail);
+            let index = match event.detail {
+                Detail::Exec(_) | Detail::Gap(_) => drafts.len(),
+                _ => *shared.entry((class, event.detail.status())).or_insert(drafts.len()),
+            };
+            let numbered = Numbered { ordinal: self.next_ordinal, event };
+            self.next_ordinal += 1;
+            match drafts.get_mut(index) {
+                Some(Draft::Events { events, .. }) => events.push(numbered),
+                _ => drafts.push(Draft::Events { class, events: vec![numbered], arguments }),
+            }
+        }
+        drafts
+    }
+}
+
+/// An upper bound on the bytes that an event adds to any part of a batch.
+fn room_for(observation: &Observation) -> usize {
+    /// A receipt, with the longest preview.
+    const RECEIPT: usize = 2048 + 2 * super::preview::MAX_PREVIEW_BYTES;
+    /// Escaping for a terminal and then for JSON turns one byte into five at most.
+    const ESCAPED: usize = 5;
+    let len = |text: &Text| text.bytes().len();
+    let event = &observation.event;
+    let scope = event.scope().map_or(0, |scope| scope.as_str().len());
+    let actor = event.actor.as_ref().map_or(0, |actor| len(&actor.program) + len(&actor.alias));
+    let texts = scope + actor + event.detail.path().map_or(0, len);
+    match &event.detail {
+        Detail::Exec(exec) => {
+            let arguments = observation.arguments.as_ref().map_or(0, |arguments| arguments.bytes().len());
+            RECEIPT + 2 * ESCAPED * (texts + exec.script.as_ref().map_or(0, len)) + len(&exec.cwd) + arguments
+        }
+        Detail::Gap(_) => RECEIPT + ESCAPED * texts,
+        _ => 128 + texts,
+    }
+}
+
+/// Turns identical opens by one process into a count on the first of them.
+fn fold_repeats(mut observations: Vec<Observation>) -> impl Iterator<Item = Observation> {
+    let mut firsts = HashMap::default();
+    let repeat_of: Vec<Option<usize>> = (observations.iter().enumerate())
+        .map(|(index, Observation { event, .. })| {
+            let Detail::Open(open) = &event.detail else { return None };
+            match firsts.entry((event.actor.as_ref().map(Arc::as_ptr), open)) {
+                Entry::Occupied(first) => Some(*first.get()),
+                Entry::Vacant(slot) => {
+                    slot.insert(index);
+                    None
+                }
+            }
+        })
+        .collect();
+    for (index, first) in repeat_of.iter().enumerate().filter_map(|(index, first)| Some((index, (*first)?))) {
+        let count = observations[first].event.count() + observations[index].event.count();
+        observations[first].event.repeats = Some(Repeats { count, last: observations[index].event.time });
+    }
+    observations.into_iter().zip(repeat_of).filter_map(|(observation, first)| first.is_none().then_some(observation))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::{prop_assert, prop_assert_eq, proptest};
+
+    use super::Grouper;
+    use crate::event::{Kind, Repeats, Time};
+    use crate::receipt::Draft;
+    use crate::receipt::block::Numbered;
+    use crate::testing::{actor, any_observations, read, seeded};
+
+    fn blocks(drafts: Vec<Draft>) -> Vec<Vec<Numbered>> {
+        let events = |draft| if let Draft::Events { events, .. } = draft { events } else { unreachable!() };
+        drafts.into_iter().map(events).collect()
+    }
+
+    #[test]
+    fn only_the_same_open_by_the_same_process_becomes_a_count() {
+        let (one, other) = (actor(1), actor(2));
+        let opens = [read(&one, "/a", 1), read(&other, "/a", 2), read(&one, "/b", 3), read(&one, "/a", 4)];
+        let blocks = blocks(Grouper::default().batch(&mut opens.into_iter()));
+        let repeats: Vec<_> = blocks[0].iter().map(|numbered| numbered.event.repeats).collect();
+        assert_eq!(repeats, [Some(Repeats { count: 2, last: Time(4) }), None, None]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn every_event_is_in_exactly_one_receipt(observations in any_observations()) {
+            let total = observations.len() as u64;
+            let blocks = blocks(Grouper::default().batch(&mut observations.into_iter()));
+            for block in &blocks {
+                let alone = |numbered: &Numbered| matches!(numbered.event.detail.kind(), Kind::Exec | Kind::Gap);
+                prop_assert!(block.len() == 1 || !block.iter().any(alone));
+            }
+            let mut events = blocks.concat();
+            events.sort_by_key(|numbered| numbered.ordinal);
+            prop_assert!(events.iter().map(|numbered| numbered.ordinal).eq(0..events.len() as u64));
+            prop_assert_eq!(events.iter().map(|numbered| numbered.event.count()).sum::<u64>(), total);
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! A head: a writer's signed word on how far its segment has got.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use ed25519_dalek::{Signature, Signer, SigningKey};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{End, Identity, canonical};
+
+/// No receipt starts with this, so neither signature can stand for the other.
+const DOMAIN: &[u8] = b"witness head\n";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Head {
+    /// The receipt is the segment's terminal one.
+    pub closed: bool,
+    pub end: End,
+    pub ledger: Uuid,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SignedHead {
+    head: Head,
+    signature: String,
+}
+
+impl Head {
+    fn signed_bytes(&self) -> Vec<u8> {
+        [DOMAIN, &canonical(self)].concat()
+    }
+
+    /// The text of the head's file.
+    pub fn sign(self, key: &SigningKey) -> Vec<u8> {
+        let signature = BASE64_URL_SAFE_NO_PAD.encode(key.sign(&self.signed_bytes()).to_bytes());
+        [&canonical(&SignedHead { head: self, signature })[..], b"\n"].concat()
+    }
+
+    /// `None` unless the text is a head that `identity` signed.
+    pub fn verify(text: &[u8], identity: &Identity) -> Option<Self> {
+        let SignedHead { head, signature } = serde_json::from_slice(text).ok()?;
+        let signature = Signature::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
+        identity.key().verify_strict(&head.signed_bytes(), &signature).is_ok().then_some(head)
+    }
+}

@@ -1,0 +1,55 @@
+//! From events to signed, chained Agent Receipts, and back. Pure: time and randomness come in as arguments.
+
+pub mod block;
+mod chain;
+mod credential;
+mod digest;
+mod draft;
+mod group;
+mod head;
+mod identity;
+pub mod mask;
+mod preview;
+pub mod seal;
+mod signed;
+mod statement;
+
+pub use chain::{Chain, Entry, Privacy};
+pub use credential::{Receipt, ReceiptId, ShortId};
+pub use digest::Digest;
+pub use draft::Draft;
+pub use group::{Grouper, MAX_BATCH_BYTES};
+pub use head::Head;
+pub use identity::Identity;
+pub use preview::Preview;
+pub use signed::{Fault, Unverified, Verified};
+pub use statement::{End, FORMAT, Idle, Link, SegmentNumber, Start, Statement, Stop, Unwatched};
+
+/// A source of secret random bytes.
+pub trait Entropy {
+    fn fill(&mut self, bytes: &mut [u8]);
+
+    fn array<const N: usize>(&mut self) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.fill(&mut bytes);
+        bytes
+    }
+
+    fn uuid(&mut self) -> uuid::Uuid {
+        uuid::Builder::from_random_bytes(self.array()).into_uuid()
+    }
+}
+
+/// The operating system's generator.
+pub struct SystemEntropy;
+
+impl Entropy for SystemEntropy {
+    fn fill(&mut self, bytes: &mut [u8]) {
+        getrandom::fill(bytes).expect("getrandom does not fail once the kernel has started");
+    }
+}
+
+/// RFC 8785, for any value. Receipts take a faster way, which tests hold against this one.
+pub fn canonical(value: &impl serde::Serialize) -> Vec<u8> {
+    serde_json_canonicalizer::to_vec(value).expect("our values have string keys and finite numbers")
+}

@@ -1,0 +1,127 @@
+//! What a receipt says beyond the spec, under `issuer.runtime.witness`.
+//!
+//! As in the credential, fields are declared in the order of their names.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Digest;
+use crate::event::{Label, Time};
+
+/// The version of the stored format.
+pub const FORMAT: u32 = 1;
+
+/// A segment's place in its ledger, from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SegmentNumber(pub u32);
+
+impl SegmentNumber {
+    /// The `chain_id` of this segment of `ledger`. It is safe as a file name, and sorts in order.
+    pub fn chain_id(self, ledger: Uuid) -> Label {
+        Label::new(format_args!("witness-{ledger}-{:08}", self.0))
+    }
+}
+
+impl fmt::Display for SegmentNumber {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Statement {
+    /// The salted commitment to an exec's arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Digest>,
+    /// How many events the receipt covers, repeats included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub events: Option<u64>,
+    /// The masked command line, if the operator asked for it in clear.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Label>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<Box<Start>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop: Option<Stop>,
+}
+
+/// The first receipt of a segment. Its body is the text of the rules.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Start {
+    /// What the hooks cannot see, by name.
+    pub blind_spots: Vec<Label>,
+    /// The kernel's boot id.
+    pub boot: Label,
+    /// Where each segment ended that no earlier first receipt names.
+    pub closed: Vec<End>,
+    /// The same writer's previous segment, which this one carries on without a break.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<SegmentNumber>,
+    /// The hash of the wrapped data key.
+    pub data_key: Digest,
+    /// The sealed values hold a salt and no arguments.
+    pub discard_arguments: bool,
+    pub format: u32,
+    pub hooks: Label,
+    pub kernel: Label,
+    pub ledger: Uuid,
+    /// Heads that the ledger fell short of when this segment began. With any, it is not intact.
+    pub missing: Vec<End>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Link>,
+    pub scopes: Vec<Label>,
+    pub segment: SegmentNumber,
+    /// Time since the last writer in which a scope provably did nothing.
+    pub unwatched: Vec<Unwatched>,
+    /// Of Witness.
+    pub version: Label,
+}
+
+/// The last receipt of a segment, as someone saw it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct End {
+    pub hash: Digest,
+    pub segment: SegmentNumber,
+    pub sequence: u64,
+}
+
+/// The first receipt of another segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Link {
+    pub hash: Digest,
+    pub segment: SegmentNumber,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Unwatched {
+    pub from: Time,
+    pub scope: Label,
+    pub until: Time,
+}
+
+/// The last receipt of a segment. It has no body.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stop {
+    /// The writer goes on in another segment.
+    pub continued: bool,
+    /// The scopes that were empty.
+    pub idle: Vec<Idle>,
+}
+
+/// An empty scope. If a later writer on the same boot finds an equal one, nothing ran there in between.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Idle {
+    /// The cgroup's id. This and the next are strings because they can pass 2^53.
+    pub cgroup: Label,
+    pub cpu_microseconds: Label,
+    pub scope: Label,
+}

@@ -1,0 +1,155 @@
+//! The recorder behind `witness run`: a root process of its own, which serves one client over a socket.
+//!
+//! The client sends its [`Settings`] as a line of JSON and gets an [`Answer`] of [`Ready`]. Its child then sends
+//! its pid, waits for [`ADMITTED`], and execs. When the child has ended, the client shuts its side and gets an
+//! [`Answer`] of [`Finished`]. The recorder stays until the last descendant has gone, with or without the client.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::socket::{getsockopt, sockopt};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncReadExt;
+
+use super::scribe::Order;
+use super::{Recorder, Settings, Termination, block_on};
+use crate::event::{Event, Gap, GapCause, Label, Time};
+use crate::receipt::{Entropy, SegmentNumber, SystemEntropy};
+use crate::sensor::cgroup::Cgroup;
+use crate::sensor::{Host, Scope};
+
+pub const ADMITTED: u8 = 1;
+const CGROUP_PREFIX: &str = "witness-run-";
+/// The kernel reports an exit a moment before it takes the process out of its cgroup.
+const EXIT_PAUSE: Duration = Duration::from_millis(1);
+
+/// The error is a line for the user.
+pub type Answer<T> = Result<T, String>;
+
+#[derive(Serialize, Deserialize)]
+pub struct Ready {
+    pub scope: Label,
+    pub first_segment: SegmentNumber,
+    pub recorder: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Finished {
+    /// Processes that the command left behind, which are still being recorded.
+    pub running: usize,
+}
+
+pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {
+    Ok(socket.write_all(&[&serde_json::to_vec(message)?[..], b"\n"].concat())?)
+}
+
+/// Each side waits for its answer before it goes on, so nothing can be read beyond the line.
+pub fn receive<T: DeserializeOwned>(socket: &UnixStream) -> Result<T> {
+    let mut line = Vec::new();
+    BufReader::new(socket.take(1 << 20)).read_until(b'\n', &mut line)?;
+    Ok(serde_json::from_slice(&line)?)
+}
+
+pub fn attend(client: &UnixStream) {
+    let answer: Answer<Finished> =
+        block_on(serve(client)).map(|()| Finished { running: 0 }).map_err(|error| format!("{error:#}"));
+    let _client_has_gone = send(client, &answer);
+}
+
+async fn serve(client: &UnixStream) -> Result<()> {
+    let mut termination = Termination::listen()?;
+    let settings: Settings = receive(client)?;
+    let client_pid = getsockopt(client, sockopt::PeerCredentials)?.pid();
+    let host = Host::inspect()?;
+    // Below the client's own, so that its limits still hold, and so does any recorder that is watching it.
+    let cgroup = CommandCgroup::create(&host.cgroups.of_process(&client_pid.to_string())?)?;
+    let scope = Label::new(format_args!("run-{}", const_hex::encode(SystemEntropy.array::<6>())));
+    let mut recorder = Recorder::start(host, vec![Scope::transient(scope.clone(), cgroup.0.clone())], settings)?;
+
+    let ready = Ready { scope: scope.clone(), first_segment: recorder.first_segment, recorder: std::process::id() };
+    if let Err(error) = admit(client, client_pid, &cgroup.0, ready) {
+        recorder.stop().await?;
+        return Err(error);
+    }
+    let followed = tokio::select! {
+        followed = follow(&mut recorder, client, &cgroup.0) => Some(followed?),
+        () = termination.requested() => None,
+    };
+    if followed.is_none() {
+        let gap = Gap { cause: GapCause::Unwatched, scope: Some(scope), from: Time::now(), lost: None };
+        recorder.record(vec![Event::gap(gap.from, gap).into()]).await?;
+    }
+    recorder.stop().await?;
+    followed.context("the recorder was told to stop before the command ended, and declared a gap")
+}
+
+fn admit(mut client: &UnixStream, client_pid: i32, cgroup: &Cgroup, ready: Ready) -> Result<()> {
+    send(client, &Answer::Ok(ready))?;
+    let mut pid = [0; 4];
+    client.read_exact(&mut pid)?;
+    let pid = u32::from_ne_bytes(pid);
+    let move_child = || {
+        let status = std::fs::read(format!("/proc/{pid}/status"))?;
+        let parent = format!("PPid:\t{client_pid}");
+        ensure!(
+            status.split(|byte| *byte == b'\n').any(|line| line == parent.as_bytes()),
+            "it is not the caller's child"
+        );
+        Ok(cgroup.admit(pid)?)
+    };
+    let moved = move_child().with_context(|| format!("cannot move process {pid} into {}", cgroup.path().display()));
+    client.write_all(&[if moved.is_ok() { ADMITTED } else { 0 }])?;
+    moved
+}
+
+/// Records until the client has finished and no process is left.
+async fn follow(recorder: &mut Recorder, client: &UnixStream, cgroup: &Cgroup) -> Result<()> {
+    client.set_nonblocking(true)?;
+    let mut listening = tokio::net::UnixStream::from_std(client.try_clone()?)?;
+    let _closed = recorder.record_until(listening.read(&mut [0])).await?;
+    recorder.catch_up().await?;
+    let running = recorder.sensor.processes()?;
+    if running > 0 {
+        recorder.await_order(Order::Flush).await?;
+        let _client_has_gone = send(client, &Answer::Ok(Finished { running }));
+    }
+    loop {
+        if recorder.sensor.processes()? > 0 {
+            recorder.turn(std::future::pending::<()>()).await?;
+        } else if cgroup.is_populated().unwrap_or(false) {
+            tokio::time::sleep(EXIT_PAUSE).await;
+            recorder.drain().await?;
+        } else {
+            return Ok(());
+        }
+    }
+}
+
+/// Removed when dropped, unless processes remain in it.
+struct CommandCgroup(Cgroup);
+
+impl CommandCgroup {
+    fn create(parent: &Cgroup) -> Result<Self> {
+        // Those of recorders that were killed. The kernel refuses to remove one that is in use.
+        for (name, stale) in parent.children() {
+            if name.strip_prefix(CGROUP_PREFIX).is_some_and(|pid| !std::path::Path::new("/proc").join(pid).exists()) {
+                let _in_use = stale.remove();
+            }
+        }
+        let cgroup = parent.child(format!("{CGROUP_PREFIX}{}", std::process::id()));
+        let _absent = cgroup.remove();
+        (cgroup.create()).with_context(|| {
+            format!("cannot make the cgroup {}; in a container, mount its cgroups writable", cgroup.path().display())
+        })?;
+        Ok(Self(cgroup))
+    }
+}
+
+impl Drop for CommandCgroup {
+    fn drop(&mut self) {
+        let _in_use = self.0.remove();
+    }
+}

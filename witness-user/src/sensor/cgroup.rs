@@ -1,0 +1,94 @@
+//! Directories of the cgroup v2 hierarchy.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cgroup(PathBuf);
+
+impl Cgroup {
+    /// Where cgroup v2 is mounted, alone or beside v1.
+    pub fn root() -> Result<Self> {
+        let mounts = fs::read("/proc/self/mounts").context("cannot read /proc/self/mounts: mount /proc")?;
+        let mut candidates = mounts.split(|byte| *byte == b'\n').filter_map(|line| {
+            let mut fields = line.split(|byte| *byte == b' ').skip(1);
+            let (mount_point, filesystem) = (fields.next()?, fields.next()?);
+            (filesystem == b"cgroup2").then(|| Path::new(OsStr::from_bytes(mount_point)))
+        });
+        candidates.find_map(Self::at).context(
+            "cgroup v2 is not mounted: boot with systemd.unified_cgroup_hierarchy=1, \
+             or run `mount -t cgroup2 none /sys/fs/cgroup`",
+        )
+    }
+
+    /// `None` unless the path is a directory of a cgroup v2 file system.
+    pub fn at(path: &Path) -> Option<Self> {
+        let path = path.canonicalize().ok()?;
+        (path.is_dir() && statfs(&path).ok()?.filesystem_type() == CGROUP2_SUPER_MAGIC).then_some(Self(path))
+    }
+
+    /// The cgroup of a process, or of `self`, under this root.
+    pub fn of_process(&self, process: &str) -> Result<Self> {
+        let path = format!("/proc/{process}/cgroup");
+        let lines = fs::read(&path).with_context(|| format!("cannot read {path}"))?;
+        let relative = lines.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(b"0::/"));
+        Ok(self.child(OsStr::from_bytes(relative.with_context(|| format!("{path} names no v2 cgroup"))?)))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// It need not exist.
+    pub fn child(&self, name: impl AsRef<Path>) -> Self {
+        Self(self.0.join(name))
+    }
+
+    /// Those that can be listed, with their names.
+    pub fn children(&self) -> impl Iterator<Item = (String, Self)> + use<> {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        (entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())))
+            .filter_map(|entry| Some((entry.file_name().into_string().ok()?, Self(entry.path()))))
+    }
+
+    /// The kernel's id, which is never used again within a boot.
+    pub fn id(&self) -> io::Result<u64> {
+        Ok(self.0.metadata()?.ino())
+    }
+
+    /// Whether a process is in it or below it.
+    pub fn is_populated(&self) -> io::Result<bool> {
+        Ok(self.figure("cgroup.events", "populated")? != 0)
+    }
+
+    /// All that it and its children have ever used.
+    pub fn cpu_microseconds(&self) -> io::Result<u64> {
+        self.figure("cpu.stat", "usage_usec")
+    }
+
+    pub fn create(&self) -> io::Result<()> {
+        fs::create_dir(&self.0)
+    }
+
+    pub fn admit(&self, pid: u32) -> io::Result<()> {
+        fs::write(self.0.join("cgroup.procs"), pid.to_string())
+    }
+
+    /// With its children. Fails while a process is in any of them.
+    pub fn remove(&self) -> io::Result<()> {
+        self.children().try_for_each(|(_, child)| child.remove())?;
+        fs::remove_dir(&self.0)
+    }
+
+    fn figure(&self, file: &str, name: &str) -> io::Result<u64> {
+        let text = fs::read_to_string(self.0.join(file))?;
+        let figure = text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
+        figure.ok_or_else(|| io::Error::other(format!("{file} has no {name}")))
+    }
+}

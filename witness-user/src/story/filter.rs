@@ -1,0 +1,152 @@
+//! Which events a question is about. Every filter must pass; within one, any value may.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use super::Recorded;
+use crate::event::{Detail, Event, Kind, Label, Period, Status, Text};
+use crate::receipt::Receipt;
+use crate::rules::Risk;
+
+#[derive(Clone)]
+pub struct Filter {
+    pub period: Period,
+    pub kinds: Vec<Kind>,
+    /// Action types, or their first parts: `filesystem.file` takes in `filesystem.file.read`.
+    pub actions: Vec<String>,
+    /// This level and above.
+    pub risk: Option<Risk>,
+    pub status: Option<Status>,
+    pub programs: Vec<PathPattern>,
+    pub paths: Vec<PathPattern>,
+    pub scope: Option<Label>,
+}
+
+impl Default for Filter {
+    fn default() -> Self {
+        let (kinds, actions, programs, paths) = Default::default();
+        Self { period: Period::ALWAYS, kinds, actions, risk: None, status: None, programs, paths, scope: None }
+    }
+}
+
+fn any_or_none<T>(values: &[T], passes: impl Fn(&T) -> bool) -> bool {
+    values.is_empty() || values.iter().any(passes)
+}
+
+impl Filter {
+    pub fn passes(&self, Recorded { event, receipt, .. }: Recorded) -> bool {
+        self.passes_classification(receipt)
+            && self.is_about(event)
+            && any_or_none(&self.kinds, |kind| event.detail.kind() == *kind)
+            && any_or_none(&self.programs, |program| ran(program, event))
+            && any_or_none(&self.paths, |pattern| objects(event).any(|path| pattern.matches(path)))
+    }
+
+    /// For a receipt that covers no events, such as a segment's first.
+    pub fn passes_bare(&self, receipt: &Receipt) -> bool {
+        self.passes_classification(receipt)
+            && self.period.overlaps(Period::at(receipt.action().timestamp))
+            && self.kinds.is_empty()
+            && self.programs.is_empty()
+            && self.paths.is_empty()
+    }
+
+    /// Whether the event is within the time and the scope. A gap there bears on any answer.
+    pub fn is_about(&self, event: &Event) -> bool {
+        let in_scope = self.scope.as_ref().zip(event.scope()).is_none_or(|(wanted, scope)| wanted == scope);
+        in_scope && self.period.overlaps(event.period())
+    }
+
+    fn passes_classification(&self, receipt: &Receipt) -> bool {
+        let action = receipt.action();
+        any_or_none(&self.actions, |wanted| Self::names_action(wanted, action.name.as_str()))
+            && self.risk.is_none_or(|least| action.risk >= least)
+            && self.status.is_none_or(|status| receipt.subject.outcome.status == status)
+    }
+
+    pub fn names_action(wanted: &str, action: &str) -> bool {
+        action.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+}
+
+fn ran(pattern: &PathPattern, event: &Event) -> bool {
+    let Some(actor) = &event.actor else { return false };
+    match pattern {
+        PathPattern::Part(name) => [actor.program.file_name(), actor.alias.bytes()].contains(&&name[..]),
+        _ => {
+            pattern.matches(&actor.program)
+                || matches!(&event.detail, Detail::Exec(exec) if pattern.matches(&exec.path))
+        }
+    }
+}
+
+/// The files that an event acted on.
+fn objects(event: &Event) -> impl Iterator<Item = &Text> {
+    let of_exec = match (&event.detail, &event.actor) {
+        (Detail::Exec(exec), Some(actor)) => [exec.script.as_ref(), Some(&actor.program)],
+        _ => [None, None],
+    };
+    event.detail.path().into_iter().chain(of_exec.into_iter().flatten())
+}
+
+#[derive(Clone, Debug)]
+pub enum PathPattern {
+    /// A file, or a directory and all below it, as it was typed and as it resolves here.
+    Under(Vec<PathBuf>),
+    /// The pattern is also tried as it stands, for a name that really has a `[` or a `*`.
+    Glob(GlobMatcher, Box<Self>),
+    Part(Vec<u8>),
+}
+
+impl PathPattern {
+    pub fn new(pattern: &OsStr) -> Self {
+        let (bytes, path) = (pattern.as_bytes(), Path::new(pattern));
+        let is_anchored = path.is_absolute() || path.starts_with(".") || path.starts_with("..");
+        let absolute = std::path::absolute(path).ok().filter(|_| is_anchored);
+        let literal = match &absolute {
+            Some(absolute) => Self::Under([absolute.clone()].into_iter().chain(path.canonicalize()).collect()),
+            None => Self::Part(bytes.to_vec()),
+        };
+        let glob = (bytes.iter().any(|byte| b"*?[{".contains(byte)))
+            .then(|| absolute.unwrap_or_else(|| Path::new("**").join(path)))
+            .and_then(|glob| GlobBuilder::new(glob.to_str()?).build().ok());
+        match glob {
+            Some(glob) => Self::Glob(glob.compile_matcher(), Box::new(literal)),
+            None => literal,
+        }
+    }
+
+    fn matches(&self, text: &Text) -> bool {
+        let path = Path::new(OsStr::from_bytes(text.bytes()));
+        match self {
+            Self::Under(places) => places.iter().any(|place| path.starts_with(place)),
+            Self::Glob(glob, literal) => glob.is_match(path) || literal.matches(text),
+            Self::Part(part) => memchr::memmem::find(text.bytes(), part).is_some(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::PathPattern;
+
+    #[test]
+    fn a_pattern_is_a_place_a_glob_or_a_part() {
+        for (pattern, path, expected) in [
+            ("/home/a", "/home/a/.ssh/id", true),
+            ("/home/a/", "/home/a", true),
+            ("/home/a", "/home/ab", false),
+            (".ssh", "/home/a/.ssh/id", true),
+            ("*.pem", "/etc/keys/a.pem", true),
+            ("*.pem", "/etc/keys/a.pem.txt", false),
+            ("/home/*/.ssh/*", "/home/a/.ssh/id", true),
+            ("/app/[id].ts", "/app/[id].ts", true),
+            ("pipe:[", "pipe:[7]", true),
+        ] {
+            assert_eq!(PathPattern::new(pattern.as_ref()).matches(&path.into()), expected, "{pattern} on {path}");
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Events, keys and chains for unit tests.
+
+use std::sync::Arc;
+
+use ed25519_dalek::SigningKey;
+use hpke::Deserializable;
+use proptest::collection::vec;
+use proptest::prelude::{Just, ProptestConfig, Strategy, any, prop_oneof};
+use proptest::test_runner::RngSeed;
+
+use crate::event::{
+    Access, Actor, Arguments, Detail, Event, Exec, Exit, Form, Gap, GapCause, Label, Observation, Open, OpenFlags,
+    ProcessId, Text, Time,
+};
+use crate::receipt::seal::{DataKey, DisclosureSecret, public_half};
+use crate::receipt::{
+    Chain, Digest, Draft, End, Entropy, Entry, FORMAT, Grouper, Identity, Idle, Link, Preview, Privacy, SegmentNumber,
+    Start, Stop, Unwatched,
+};
+use crate::rules::Rules;
+
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// Bytes that never repeat and are the same in every run.
+#[derive(Default)]
+pub struct Counting(u64);
+
+impl Entropy for Counting {
+    fn fill(&mut self, bytes: &mut [u8]) {
+        self.0 += 1;
+        bytes[..8].copy_from_slice(&self.0.to_le_bytes());
+    }
+}
+
+fn key() -> SigningKey {
+    SigningKey::from_bytes(&[7; 32])
+}
+
+pub fn identity() -> Identity {
+    Identity::new(key().verifying_key())
+}
+
+pub fn arguments(words: &[&str]) -> Arguments {
+    Arguments::new(words.iter().flat_map(|word| word.bytes().chain([0])).collect())
+}
+
+pub fn actor(pid: u32) -> Arc<Actor> {
+    Arc::new(Actor {
+        scope: Label::new("scope"),
+        process: ProcessId { pid, start: 1 },
+        parent: ProcessId { pid: 1, start: 0 },
+        uid: 1000,
+        gid: 1000,
+        program: "/usr/bin/dash".into(),
+        alias: "sh".into(),
+    })
+}
+
+pub fn read(actor: &Arc<Actor>, path: &str, time: i64) -> Observation {
+    let open = Open { path: path.into(), access: Access::Read, flags: OpenFlags::default(), error: None };
+    Event { time: Time(time), actor: Some(actor.clone()), repeats: None, detail: Detail::Open(open) }.into()
+}
+
+/// Hides its arguments, as the type itself cannot be printed.
+impl std::fmt::Debug for Observation {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.event.fmt(formatter)
+    }
+}
+
+pub fn any_observations() -> impl Strategy<Value = Vec<Observation>> {
+    let text = || {
+        prop_oneof![Just(b"/same".to_vec()), vec(any::<u8>(), 0..12), ".{0,8}".prop_map(String::into_bytes)]
+            .prop_map(Text::from)
+    };
+    let open = (text(), any::<bool>()).prop_map(|(path, failed)| {
+        let error = failed.then(|| Label::new("ENOENT"));
+        Detail::Open(Open { path, access: Access::Write, flags: OpenFlags::default(), error })
+    });
+    let exec = (text(), proptest::option::of(text()), text()).prop_map(|(path, script, cwd)| {
+        let form = Form::Command;
+        Detail::Exec(Box::new(Exec { path, script, cwd, form, fileless: false, argument_bytes: 3, truncated: false }))
+    });
+    let gap = proptest::option::of(0..9u64).prop_map(|lost| {
+        Detail::Gap(Gap { cause: GapCause::Overflow, scope: Some(Label::new("scope")), from: Time(0), lost })
+    });
+    let exit = any::<u8>().prop_map(|code| Detail::Exit(Exit::Code(code)));
+    let detail = prop_oneof![4 => open, 1 => exec, 1 => gap, 1 => exit, 1 => Just(Detail::Fork)];
+    let actors = [actor(2), actor(3)];
+    vec((detail, 0..2usize, 0..1i64 << 52, vec(any::<u8>(), 0..12)), 0..24).prop_map(move |parts| {
+        let observe = |(detail, actor, time, bytes): (Detail, usize, i64, Vec<u8>)| {
+            let arguments = matches!(detail, Detail::Exec(_)).then(|| Arguments::new(bytes));
+            let actor = (!matches!(detail, Detail::Gap(_))).then(|| actors[actor].clone());
+            Observation { event: Event { time: Time(time), actor, repeats: None, detail }, arguments }
+        };
+        parts.into_iter().map(observe).collect()
+    })
+}
+
+/// A whole chain, whose first and last receipts have every optional member.
+pub fn signed_chain(observations: Vec<Observation>) -> Vec<Entry> {
+    let (entropy, label, hash, segment) =
+        (&mut Counting::default(), Label::new("x"), Digest::of(b""), SegmentNumber(1));
+    let recipient = public_half(&DisclosureSecret::from_bytes(&[1; 32]).unwrap());
+    let (data_key, _) = DataKey::generate(&recipient, &label, entropy).unwrap();
+    let start = Box::new(Start {
+        blind_spots: vec![label.clone()],
+        boot: label.clone(),
+        closed: vec![End { hash, segment, sequence: 1 }],
+        continues: Some(segment),
+        data_key: hash,
+        discard_arguments: false,
+        format: FORMAT,
+        hooks: label.clone(),
+        kernel: label.clone(),
+        ledger: entropy.uuid(),
+        missing: Vec::new(),
+        previous: Some(Link { hash, segment }),
+        scopes: vec![label.clone()],
+        segment,
+        unwatched: vec![Unwatched { from: Time(0), scope: label.clone(), until: Time(1) }],
+        version: label.clone(),
+    });
+    let idle = vec![Idle { cgroup: label.clone(), cpu_microseconds: label.clone(), scope: label.clone() }];
+    let mut drafts = vec![Draft::Start { time: Time(0), start }];
+    drafts.extend(Grouper::default().batch(&mut observations.into_iter()));
+    drafts.push(Draft::Stop { time: Time(9), stop: Stop { continued: false, idle } });
+    let mut chain = Chain::new(label, key(), data_key, Privacy { preview: Preview::Always, discard_arguments: false });
+    let rules = Rules::built_in();
+    drafts.into_iter().map(|draft| chain.append(draft, &rules, Time(10), entropy)).collect()
+}
