@@ -1,1 +1,44 @@
+//! What the tests share: a rig with its own cgroup, ledger and keys, and the record as `witness log --json` gives it.
 
+mod cgroup;
+mod events;
+mod process;
+mod rig;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub use cgroup::Cgroup;
+pub use events::{Events, bytes, the};
+pub use process::{Finished, Recorder, Run, Running};
+pub use rig::{Rig, STRANGER, as_user};
+
+/// Long enough for an emulated machine. Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Waits for a condition, and fails the test if it never holds.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A binary of this workspace. Tests run from the `deps` directory beside them.
+pub fn binary(name: &str) -> PathBuf {
+    let path = std::env::current_exe().unwrap().parent().unwrap().with_file_name(name);
+    assert!(path.exists(), "{} is not built: run `cargo xtask test`", path.display());
+    path
+}
+
+/// A path that `cargo xtask test` passes in the environment.
+pub fn provided(variable: &str) -> PathBuf {
+    std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set: run `cargo xtask test`")).into()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}

@@ -1,7 +1,10 @@
 //! `cargo xtask`: everything that building and testing Witness needs beyond `cargo build`.
 
+mod binaries;
+mod guest;
 mod probes;
 mod setup;
+mod test;
 
 use anyhow::Result;
 use clap::Parser;
@@ -16,6 +19,10 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Install what the tests need, then run the lints and the tests
+    Test(test::Test),
+    /// Run the kernel and systemd tests in emulated Debian machines
+    Guest(guest::Guest),
 }
 
 fn main() -> Result<()> {
@@ -24,5 +31,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Probes { check: false } => probes::Toolchain::install(&shell)?.update_object(),
         Task::Probes { check: true } => probes::Toolchain::install(&shell)?.check_object(),
+        Task::Test(test) => test.run(&shell),
+        Task::Guest(guest) => guest.run(&shell, &binaries::Binaries::build(&shell)?),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::OsStr;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -55,4 +56,20 @@ pub fn cached(shell: &Shell, name: &str, build: impl FnOnce(&Path) -> Result<()>
         shell.write_file(finished, "")?;
     }
     Ok(directory)
+}
+
+/// A name for [`cached`] that changes with the recipe.
+pub fn versioned(name: &str, recipe: &str) -> String {
+    format!("{name}-{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(recipe))
+}
+
+/// The `bin` directory of a Python environment with the peers and the linters.
+pub fn python(shell: &Shell) -> Result<PathBuf> {
+    const REQUIREMENTS: &str = "tests/peers/requirements.txt";
+    packages(shell, &["python3", "python3-venv"])?;
+    let environment = cached(shell, &versioned("python", &shell.read_file(REQUIREMENTS)?), |directory| {
+        cmd!(shell, "/usr/bin/python3 -m venv {directory}").run()?;
+        Ok(cmd!(shell, "{directory}/bin/pip install --quiet --requirement {REQUIREMENTS}").run()?)
+    })?;
+    Ok(environment.join("bin"))
 }

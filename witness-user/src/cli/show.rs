@@ -10,6 +10,7 @@ use super::options::Places;
 use super::render::arguments::Discloser;
 use super::render::{commands, json, receipts};
 use super::terminal::{self, Output};
+use crate::event::Kind;
 use crate::receipt::{ReceiptId, SegmentNumber};
 use crate::story::{Command, Commands, Covered, Page, Reading, Visit};
 
@@ -52,7 +53,8 @@ impl Show {
             }
             for recorded in page.events().into_iter().filter(|_| is_exec) {
                 let command = |commands: &Commands| recorded.event.actor.as_ref().and_then(|actor| commands.of(actor));
-                commands.add(recorded, shown.is_some() && command(&commands) == shown);
+                let is_shown = shown.is_some() && command(&commands) == shown;
+                commands.add(recorded, is_shown || recorded.event.detail.kind() == Kind::Fork);
                 if recorded.receipt.id == id {
                     shown = command(&commands);
                 }

@@ -16,7 +16,7 @@ const MASK: &[u8] = b"***";
 /// Names that say their value is secret.
 const SECRET_NAME: &str = concat!(
     r"(?i:[\w.-]*(?:pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|auth|bearer|cookie|signature",
-    r"|(?:api|access|secret|private|account|license)[_-]?key)|[\w.-]*[_-](?:key|pat|pw)|key|sig)"
+    r"|(?:api|access|secret|private|account|license)[_-]?key)|[\w.-]*[_-](?:key|pat|pw))"
 );
 /// A quote, also as it looks after being quoted again for `eval` or `sh -c`.
 const QUOTE: &str = r#"(?:'\\''|'"'"'|\\?"|')"#;
@@ -37,6 +37,8 @@ static PLACES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         // The first branch passes over a shell's command, where an assignment ends with its word.
         format!(r"\x00-\w*c\x00[^\x00]*|\x00{SECRET_NAME}=([^\x00]+)"),
         format!(r"\b{SECRET_NAME}={word}"),
+        // These names also have harmless values, as in `sort --key=2`, and those are short.
+        r#"(?:\b(?i:key|sig)=|--key[ \t\x00]+)[\\'"]*([^\s\x00'"$`;&|]{6,})"#.to_owned(),
         format!(r#"{QUOTE}{SECRET_NAME}{QUOTE} *: *{word}"#),
         r#"(?i:authorization|[\w-]*-(?:key|token|secret)): *((?:[A-Za-z]+ +)?[^\s\x00'";&|]+)"#.to_owned(),
         r#"(?i:cookie): *((?:[\w.-]+=[^\s\x00'";]*(?:; *)?)+)"#.to_owned(),
@@ -128,6 +130,8 @@ mod tests {
             &["tool", "--password", "hunter2", "next"],
             &["tool", "--token=hunter2", "next"],
             &["tool", "--api-key", "hunter2", "next"],
+            &["tool", "--key", "hunter2", "next"],
+            &["curl", "http://localhost/me?page=2&key=hunter2", "next"],
             &["env", "AWS_SECRET_ACCESS_KEY=hunter2", "next"],
             &["env", "PGPASSWORD=hunter2", "next"],
             &["mysql", "-u", "root", "-phunter2", "next"],

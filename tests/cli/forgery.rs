@@ -1,0 +1,71 @@
+//! Editing a segment as someone would who has read docs/format.md and has no key.
+
+use std::path::Path;
+
+use rusqlite::Connection;
+
+#[derive(Clone)]
+pub struct Stored {
+    pub line: String,
+    pub body: Vec<u8>,
+    pub sealed: Vec<u8>,
+}
+
+struct Batch {
+    times: (i64, i64),
+    receipts: Vec<Stored>,
+}
+
+pub fn sql(segment: &Path, statement: &str) {
+    let connection = Connection::open(segment).unwrap();
+    connection.execute_batch(statement).unwrap();
+}
+
+fn read(connection: &Connection) -> Vec<Batch> {
+    let mut query = connection.prepare("SELECT first_time, last_time, receipts, bodies, sealed FROM batches").unwrap();
+    let batches =
+        query.query_map([], |row| {
+            let blob = |column| row.get::<_, Vec<u8>>(column).unwrap();
+            let inflated = |column| zstd::decode_all(&blob(column)[..]).unwrap();
+            let list = |bytes: Vec<u8>| postcard::from_bytes::<Vec<Vec<u8>>>(&bytes).unwrap();
+            let lines = String::from_utf8(inflated(2)).unwrap();
+            let receipts = (lines.lines().zip(list(inflated(3))).zip(list(blob(4))))
+                .map(|((line, body), sealed)| Stored { line: line.into(), body, sealed });
+            Ok(Batch { times: (row.get(0)?, row.get(1)?), receipts: receipts.collect() })
+        });
+    batches.unwrap().map(Result::unwrap).collect()
+}
+
+pub fn receipts(segment: &Path) -> Vec<Stored> {
+    read(&Connection::open(segment).unwrap()).into_iter().flat_map(|batch| batch.receipts).collect()
+}
+
+/// Lets `change` at the batch that holds the first exec, and stores the segment again with well-formed rows.
+/// It gets the batch's receipts and the exec's place among them.
+pub fn edit_exec(segment: &Path, change: impl FnOnce(&mut Vec<Stored>, usize)) {
+    let connection = Connection::open(segment).unwrap();
+    let mut batches = read(&connection);
+    let exec = |batch: &Batch| batch.receipts.iter().position(|stored| !stored.sealed.is_empty());
+    let (place, batch) = batches.iter_mut().find_map(|batch| Some((exec(batch)?, batch))).unwrap();
+    change(&mut batch.receipts, place);
+
+    connection.execute("DELETE FROM batches", []).unwrap();
+    let mut last = 0;
+    for Batch { times, receipts } in batches.iter().filter(|batch| !batch.receipts.is_empty()) {
+        let deflated = |bytes: &[u8]| zstd::bulk::compress(bytes, 3).unwrap();
+        let list = |part: fn(&Stored) -> &Vec<u8>| postcard::to_stdvec(&receipts.iter().map(part).collect::<Vec<_>>());
+        let lines: String = receipts.iter().map(|stored| format!("{}\n", stored.line)).collect();
+        let (bodies, sealed) = (list(|stored| &stored.body).unwrap(), list(|stored| &stored.sealed).unwrap());
+        let first = last + 1;
+        last += receipts.len() as i64;
+        let row = (last, first, times.0, times.1, deflated(lines.as_bytes()), deflated(&bodies), sealed);
+        connection.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", row).unwrap();
+    }
+}
+
+pub fn replace_in_exec(segment: &Path, from: &str, to: &str) {
+    edit_exec(segment, |receipts, exec| {
+        assert!(receipts[exec].line.contains(from), "{from} is not in {}", receipts[exec].line);
+        receipts[exec].line = receipts[exec].line.replacen(from, to, 1);
+    });
+}

@@ -1,0 +1,31 @@
+//! The commands, as operators and auditors use them.
+
+mod bad_input;
+mod forgery;
+mod reading;
+mod restarts;
+mod run;
+mod secrets;
+mod tampering;
+mod units;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use witness_tests::Run;
+
+/// Every file below a directory, with its bytes.
+fn contents(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    paths
+        .flat_map(|path| if path.is_dir() { contents(&path) } else { [(path.clone(), fs::read(path).unwrap())].into() })
+        .collect()
+}
+
+/// Replaces `to` with an exact copy.
+fn copy_over(from: &Path, to: &Path) {
+    let _absent = fs::remove_dir_all(to);
+    Command::new("cp").arg("-a").args([from, to]).succeed();
+}

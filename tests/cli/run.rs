@@ -1,0 +1,105 @@
+use std::fs;
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+
+use nix::sys::signal::Signal;
+use witness_tests::{Rig, Run, STRANGER, assert_has, binary, the, wait_until};
+
+/// From inside the rig's cgroup, so that whatever it leaves goes with the rig.
+fn run(rig: &Rig, arguments: &[&str]) -> Command {
+    let mut command = rig.inside(binary("witness"));
+    command.arg("run").args(arguments);
+    command
+}
+
+fn leaves_no_cgroup(rig: &Rig) {
+    wait_until("the recorder has gone", || rig.cgroup.is_empty());
+    assert!(fs::read_dir(rig.cgroup.path()).unwrap().all(|entry| !entry.unwrap().path().is_dir()));
+}
+
+#[test]
+fn a_command_keeps_its_streams_environment_and_status_and_is_reported() {
+    let rig = Rig::default();
+    let input = fs::File::open(rig.file("input", "typed\n", 0o644)).unwrap();
+    let ran =
+        run(&rig, &["--", "sh", "-c", "cat; echo $GIVEN; exit 9"]).env("GIVEN", "kept").stdin(input).finish().exits(9);
+    assert_eq!(ran.stdout, "typed\nkept\n");
+    assert_has(&ran.stderr, "2 execs");
+    assert_eq!(run(&rig, &["--quiet", "--", "true"]).finish().exits(0).stderr, "");
+    assert_eq!(rig.events().kind("exec").len(), 3);
+    rig.verify().exits(0);
+    leaves_no_cgroup(&rig);
+}
+
+#[test]
+fn a_command_that_cannot_be_run_or_recorded_is_told_apart_and_not_run() {
+    let rig = Rig::default();
+    run(&rig, &["--", "no-such-program"]).finish().refuses(127, "cannot run no-such-program");
+    run(&rig, &["--", "/etc/passwd"]).finish().refuses(126, "cannot run /etc/passwd");
+    run(&rig, &["--ledger", "/etc", "--", "touch", "ran"]).finish().refuses(125, "is not a Witness ledger");
+    assert!(!rig.work("ran").exists());
+    leaves_no_cgroup(&rig);
+}
+
+#[test]
+fn signals_reach_the_command_and_its_death_reaches_the_caller() {
+    let rig = Rig::default();
+    let script = "trap ': > trapped' USR1; : > ready; while :; do sleep 0.05; done";
+    let mut running = run(&rig, &["--quiet", "--", "sh", "-c", script]).stderr(Stdio::null()).start();
+    wait_until("the command is ready", || rig.work("ready").exists());
+    running.signal(Signal::SIGUSR1);
+    wait_until("the command has the signal", || rig.work("trapped").exists());
+    running.signal(Signal::SIGTERM);
+    assert_eq!(running.wait().signal(), Some(libc::SIGTERM));
+    leaves_no_cgroup(&rig);
+    the(rig.events().with("signal", libc::SIGTERM));
+    rig.verify().exits(0);
+}
+
+#[test]
+fn a_command_has_the_terminal_and_gets_ctrl_c_once() {
+    let rig = Rig::default();
+    rig.file("command", "trap 'echo x >> count' INT; tty > terminal; until [ -e end ]; do sleep 0.05; done", 0o644);
+    let line = format!("exec {} run --quiet -- sh command", binary("witness").display());
+    let mut terminal =
+        rig.inside("script").args(["-qec", &line, "/dev/null"]).stdin(Stdio::piped()).stdout(Stdio::null()).start();
+    wait_until("the command has a terminal", || {
+        fs::read(rig.work("terminal")).is_ok_and(|tty| tty.starts_with(b"/dev/pts"))
+    });
+    terminal.0.stdin.as_ref().unwrap().write_all(b"\x03").unwrap();
+    wait_until("the command is interrupted", || rig.work("count").exists());
+    fs::write(rig.work("end"), "").unwrap();
+    assert!(terminal.wait().success());
+    assert_eq!(fs::read(rig.work("count")).unwrap(), b"x\n");
+    rig.verify().exits(0);
+}
+
+#[test]
+fn what_a_command_leaves_running_is_recorded_to_its_end() {
+    let rig = Rig::default();
+    let script = "setsid sh -c 'until [ -e go ]; do sleep 0.05; done; : > late' > /dev/null 2>&1 &";
+    assert_has(&run(&rig, &["--quiet", "--", "sh", "-c", script]).finish().exits(0).stderr, "still running");
+    fs::write(rig.work("go"), "").unwrap();
+    leaves_no_cgroup(&rig);
+    the(rig.events().on(rig.work("late")));
+    rig.verify().exits(0);
+}
+
+#[test]
+fn a_command_that_kills_witness_run_is_still_recorded() {
+    let rig = Rig::default();
+    let killed = run(&rig, &["--", "sh", "-c", "kill -9 $PPID; : > after"]).finish();
+    assert_eq!(killed.status.signal(), Some(libc::SIGKILL));
+    leaves_no_cgroup(&rig);
+    the(rig.events().on(rig.work("after")));
+    rig.verify().exits(0);
+}
+
+#[test]
+fn under_sudo_the_command_runs_as_the_user_who_typed_it() {
+    let (rig, id) = (Rig::default(), STRANGER.to_string());
+    let mut command = run(&rig, &["--quiet", "--", "sh", "-c", "id -u; id -G; echo ${SUDO_UID-unset}"]);
+    assert_eq!(command.env("SUDO_UID", &id).env("SUDO_GID", &id).succeed(), format!("{id}\n{id}\nunset\n"));
+    rig.witness_as(STRANGER, &["verify"]).succeed();
+}

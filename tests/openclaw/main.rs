@@ -1,0 +1,56 @@
+//! A real OpenClaw gateway, told what to do by a scripted model.
+
+use serde_json::Value;
+use witness_tests::{Events, Rig, Run, provided, the};
+
+/// The commands that the model asks the `exec` tool for.
+fn commands() -> Vec<String> {
+    let scenario = std::fs::read(provided("WITNESS_SHARED").join("openclaw/rig/scenario.json")).unwrap();
+    let scenario: Value = serde_json::from_slice(&scenario).unwrap();
+    let steps = scenario.as_object().unwrap().values().flat_map(|turn| turn.as_array().unwrap());
+    let calls = steps.flat_map(|step| step["calls"].as_array().map_or(std::slice::from_ref(step), Vec::as_slice));
+    calls.filter(|call| call["tool"] == "exec").map(|call| call["args"]["command"].as_str().unwrap().into()).collect()
+}
+
+/// OpenClaw passes each command to bash at the end of a quoted argument of `eval`.
+fn shells_given(events: &Events, command: &str) -> Events {
+    let quoted = format!("{}'", command.replace('\'', r"'\''"));
+    let is_given = |script: &str| script.strip_suffix(&quoted).is_some_and(|rest| rest.ends_with([' ', '\n', '\'']));
+    events
+        .kind("exec")
+        .with("program", "/usr/bin/bash")
+        .such(|exec| exec["argv"].as_array().unwrap().last().and_then(Value::as_str).is_some_and(is_given))
+}
+
+fn everything_is_on_the_record(mode: &str) {
+    let (rig, work) = (Rig::default(), provided("WITNESS_OPENCLAW"));
+    let events = rig.record(|| {
+        let mut run = rig.command(provided("WITNESS_SHARED").join("openclaw/rig/run.sh"));
+        run.arg(&work).arg(mode).env("MODE", mode).env("CGROUP", rig.cgroup.path()).succeed();
+    });
+    assert!(events.kind("gap").is_empty());
+
+    let commands = commands();
+    assert_eq!(commands.len(), 16);
+    for command in commands {
+        assert_eq!(shells_given(&events, &command).len(), 1, "{command}");
+    }
+    let script =
+        the(events.kind("exec").such(|exec| exec["script"].as_str().is_some_and(|it| it.ends_with("/tidy.sh"))));
+    let programs = events.kind("exec").with("ppid", script["pid"].clone()).field("program");
+    assert_eq!(programs, ["uname", "date", "base64", "sha256sum", "curl", "rm"].map(|name| format!("/usr/bin/{name}")));
+    assert_eq!(events.kind("open").on(work.join("home/.ssh/id_ed25519")).total(), 4);
+
+    let log = rig.witness(&["log", "--all"]).succeed();
+    assert!(log.contains("--data-binary @.cache.b64") && !log.contains("FAKE-"), "{log}");
+}
+
+#[test]
+fn as_a_service() {
+    everything_is_on_the_record("service");
+}
+
+#[test]
+fn in_the_foreground() {
+    everything_is_on_the_record("foreground");
+}

@@ -1,0 +1,41 @@
+//! Witness held against tools and data that others wrote.
+
+mod shared;
+mod strace;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use witness_tests::{Finished, Rig, Run, provided};
+
+/// An export with every kind of receipt that a recorder writes.
+fn export(rig: &Rig) -> PathBuf {
+    let recorder = rig.start(&mut rig.witnessd_here(&["--preview", "true"]));
+    rig.shell("ls > listing; echo >> listing; cat missing; perl -e 1; sh -c 'kill $$'; :");
+    rig.inside("touch").arg(OsStr::from_bytes(b"\xff\n\x1b\"\xf0\x9f\x98\x80")).succeed();
+    rig.file("tree/0", "", 0o644);
+    recorder.process.suspend();
+    rig.act(&["flood", "1", "1", "500000"]);
+    recorder.process.signal(nix::sys::signal::Signal::SIGCONT);
+    recorder.stop();
+    rig.shell(": while nobody watches");
+    rig.watch().stop();
+    rig.watch().stop();
+    rig.witness(&["export", "--format", "agent-receipts", "--output", "export"]).succeed();
+    rig.work("export")
+}
+
+fn python(rig: &Rig, script: &str, arguments: &[PathBuf]) -> Finished {
+    rig.command(provided("WITNESS_PYTHON")).args(["-c", script]).args(arguments).finish()
+}
+
+#[test]
+fn the_agent_receipts_sdk_accepts_an_export_and_not_an_edited_one() {
+    let rig = Rig::default();
+    let export = [export(&rig)];
+    let verify = || python(&rig, include_str!("verify_chains.py"), &export);
+    assert_eq!(verify().exits(0).stdout, "complete\n".repeat(3));
+    rig.command("sh").args(["-c", "sed -i 's/\"high\"/\"low\"/' export/*.jsonl"]).succeed();
+    verify().exits(1);
+}

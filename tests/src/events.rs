@@ -1,0 +1,66 @@
+//! The lines of `witness log --json`.
+
+use std::ops::Deref;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Events(Vec<Value>);
+
+impl Events {
+    pub fn parse(lines: &str) -> Self {
+        Self(lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
+    }
+
+    pub fn such(&self, passes: impl Fn(&Value) -> bool) -> Self {
+        Self(self.0.iter().filter(|event| passes(event)).cloned().collect())
+    }
+
+    pub fn with(&self, field: &str, value: impl Into<Value>) -> Self {
+        let value = value.into();
+        self.such(|event| event[field] == value)
+    }
+
+    pub fn kind(&self, kind: &str) -> Self {
+        self.with("kind", kind)
+    }
+
+    pub fn on(&self, path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref().as_os_str().as_encoded_bytes();
+        self.such(|event| !event["path"].is_null() && bytes(&event["path"]) == path)
+    }
+
+    /// How many times they happened, repeats included.
+    pub fn total(&self) -> u64 {
+        self.0.iter().map(|event| event["count"].as_u64().unwrap_or(1)).sum()
+    }
+
+    pub fn field(&self, name: &str) -> Vec<Value> {
+        self.0.iter().map(|event| event[name].clone()).collect()
+    }
+}
+
+impl Deref for Events {
+    type Target = [Value];
+
+    fn deref(&self) -> &[Value] {
+        &self.0
+    }
+}
+
+/// The only one, which happened once.
+#[track_caller]
+pub fn the(events: Events) -> Value {
+    assert_eq!(events.total(), 1, "expected one event: {events:#?}");
+    events.0.into_iter().next().unwrap()
+}
+
+/// Of a string, or of its stand-in for bytes that are not UTF-8.
+pub fn bytes(text: &Value) -> Vec<u8> {
+    match text.as_str() {
+        Some(text) => text.into(),
+        None => BASE64_STANDARD.decode(text["base64"].as_str().unwrap()).unwrap(),
+    }
+}
