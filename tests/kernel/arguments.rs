@@ -55,3 +55,12 @@ fn long_arguments_are_whole_up_to_the_kernels_limit() {
     assert!(argv(&execs[3]).into_iter().skip(1).eq(huge));
     assert_eq!((&execs[3]["argument_bytes"], &execs[3]["flags"]), (&json!(6_200_010), &Value::Null));
 }
+
+#[test]
+fn strings_on_pages_that_were_never_touched_are_read() {
+    let rig = Rig::default();
+    let events = rig.record(|| drop(rig.act(&["untouched"])));
+    assert_eq!(the(events.on(rig.work("cold-missing")))["error"], "ENOENT");
+    assert_eq!(the(events.kind("rename").on(rig.work("cold-old")))["to"], json!(rig.work("cold-new")));
+    assert_eq!(the(events.execs().on("/bin/true"))["argv"], json!(["/bin/true", "cold-argument"]));
+}

@@ -1,29 +1,57 @@
-use std::fs;
+//! Floods. The full-sized one is among the `stress` tests.
 
-use nix::sys::signal::Signal;
-use witness_tests::{Rig, assert_has};
+use witness_tests::{Rig, Run, assert_has, binary, the};
 
 #[test]
-fn what_a_full_ring_loses_is_declared_exactly() {
-    const OPENS: u64 = 500_000;
+fn a_flood_from_many_threads_loses_nothing() {
     let rig = Rig::default();
-    fs::create_dir(rig.work("tree")).unwrap();
-    fs::write(rig.work("tree/0"), "").unwrap();
-    let flood = |opens: u64| rig.act(&["flood", "2", "1", &opens.to_string()]);
-    let overhead = rig.record(|| drop(flood(0))).total();
+    rig.plant_tree(5000);
+    let recorder = rig.watch();
+    rig.act(&["flood", "64", "5000", "400000"]);
+    recorder.stop();
+    rig.verify().exits(0);
+    assert_eq!(rig.total(&["--path", "./tree"]), 400_000);
+}
+
+#[test]
+fn what_a_full_ring_loses_is_declared_exactly_and_is_only_ordinary_reads() {
+    // Long names fill the ring with few opens, each of which is braked.
+    const FILES: u64 = 12_000;
+    let rig = Rig::default();
+    let deep = rig.work(format!("{}/", "d".repeat(250)).repeat(14));
+    rig.plant_tree(FILES as usize);
+    std::fs::create_dir_all(&deep).and_then(|()| std::fs::rename(rig.work("tree"), deep.join("tree"))).unwrap();
+    rig.file(".ssh/key", "", 0o600);
+    let work = |opens: u64| {
+        let flood = || {
+            rig.inside(binary("actor"))
+                .args(["flood", "2", &FILES.to_string(), &opens.to_string()])
+                .current_dir(&deep)
+                .succeed()
+        };
+        flood();
+        rig.shell(": < .ssh/key; : > written; exec rm written");
+        flood();
+    };
+    let overhead = rig.record(|| work(0)).total();
 
     let recorder = rig.watch();
     recorder.process.suspend();
-    flood(OPENS);
-    recorder.process.signal(Signal::SIGCONT);
+    work(FILES);
+    recorder.process.resume();
     recorder.stop();
 
-    let events = rig.events();
-    let (gaps, recorded) = (events.kind("gap"), events.such(|event| event["kind"] != "gap").total());
-    let declared: u64 = gaps.iter().map(|gap| gap["lost"].as_u64().unwrap()).sum();
-    assert!(declared > 0);
-    assert_eq!(recorded + declared, OPENS + 2 * overhead);
+    let gaps = rig.log(&["--kind", "gap"]);
+    let recorded = rig.total(&[]) - rig.total(&["--kind", "gap,brake"]);
+    assert!(gaps.lost() > 0);
+    assert_eq!(recorded + gaps.lost(), 2 * FILES + 2 * overhead);
     assert_eq!(gaps[0]["action"], "agent_receipts.events_dropped");
+    for (kind, path) in
+        [("exec", "/usr/bin/rm"), ("delete", "./written"), ("open", "./written"), ("open", "./.ssh/key")]
+    {
+        assert_eq!(rig.total(&["--kind", kind, "--path", path]), 2, "{kind} {path}");
+    }
+    assert!(the(rig.log(&["--kind", "brake"]))["microseconds"].as_u64() > Some(0));
     let verdict = rig.verify().exits(3).json();
     assert_eq!([&verdict["intact"], &verdict["complete"]], [true, false]);
     assert_has(verdict["reasons"][0].as_str().unwrap(), "the kernel had no room");

@@ -1,7 +1,15 @@
-//! Real processes under the real probes. These run on the host and again in each guest.
+//! Real processes under the real probes. These run on the host, and again in each guest on both sets of hooks.
 
 mod arguments;
+mod changes;
+mod compat;
+mod hand_offs;
 mod loss;
+mod network;
 mod opens;
+mod paths;
+mod powers;
 mod processes;
+mod programs;
 mod scopes;
+mod uring;

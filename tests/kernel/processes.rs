@@ -3,7 +3,7 @@ use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 
 use serde_json::{Value, json};
-use witness_tests::{Rig, Run, STRANGER, as_user, the};
+use witness_tests::{Rig, Run, STRANGER, as_user, assert_fields, binary, the, wait_until};
 
 fn real(path: &str) -> Value {
     json!(canonicalize(path).unwrap())
@@ -28,7 +28,7 @@ fn an_exec_says_who_ran_what_and_where_and_how_it_ended() {
         "program": real("/bin/sh"), "path": "/bin/sh", "cwd": rig.work(""), "uid": STRANGER, "ppid": std::process::id(),
         "form": "command", "action": "system.command.execute", "risk": "high", "scope": rig.cgroup.path(),
     });
-    expected.as_object().unwrap().iter().for_each(|(field, value)| assert_eq!(&exec[field], value, "{field}"));
+    assert_fields(&exec, expected);
     assert_eq!(the(events.kind("fork"))["ppid"], pid);
     assert_eq!(the(events.kind("exit").with("ppid", pid))["signal"], 9);
     assert_eq!(the(events.kind("exit").with("pid", pid))["code"], 7);
@@ -83,4 +83,49 @@ fn a_pid_that_is_used_again_is_another_process() {
     for kind in ["fork", "exec", "exit"] {
         assert_eq!(lives.kind(kind).field("ppid"), [first_parent, second_parent], "{kind}");
     }
+}
+
+#[test]
+fn threads_make_one_process_and_one_exit_with_the_right_status() {
+    for (act, code) in [("exec-from-thread", 5), ("leader-first", 6)] {
+        let rig = Rig::default();
+        let events = rig.record(|| drop(rig.inside(binary("actor")).arg(act).finish().exits(code)));
+        let exit = the(events.kind("exit"));
+        assert_eq!(exit["code"], code);
+        assert!(events.kind("fork").is_empty() && events.with("pid", exit["pid"].clone()) == events);
+        the(if code == 5 { events.execs().on("/bin/sh") } else { events.on(rig.work("after-leader")) });
+    }
+}
+
+#[test]
+fn a_failed_exec_has_its_name_and_errno() {
+    let rig = Rig::default();
+    rig.file("forbidden", "", 0o644);
+    rig.file("garbage", "no program", 0o755);
+    let events = rig.record(|| drop(rig.act(&["failed-execs"])));
+    for (name, error) in [("missing", "ENOENT"), ("forbidden", "EACCES"), ("garbage", "ENOEXEC")] {
+        assert_fields(&the(events.on(rig.work(name))), json!({"kind": "exec", "status": "failure", "error": error}));
+    }
+}
+
+#[test]
+fn a_process_from_before_the_recorder_is_found_with_its_arguments_and_parent() {
+    let rig = Rig::default();
+    let mut shell = rig.inside("/bin/sh").args(["-c", "sleep 1000 & echo $! > child; wait", "", "last"]).start();
+    let child = || std::fs::read_to_string(rig.work("child")).ok()?.trim().parse::<u32>().ok();
+    wait_until("the child sleeps", || {
+        child().is_some_and(|pid| std::fs::read(format!("/proc/{pid}/cmdline")).unwrap().starts_with(b"sleep"))
+    });
+    let events = rig.record(|| {
+        rig.command("kill").arg(child().unwrap().to_string()).succeed();
+        shell.wait();
+    });
+    let found = events.execs().flagged("found-running");
+    assert_fields(
+        &the(found.with("pid", shell.pid())),
+        json!({"program": real("/bin/sh"), "ppid": std::process::id()}),
+    );
+    assert_eq!(the(found.with("pid", shell.pid()))["argv"].as_array().unwrap()[3..], ["", "last"]);
+    assert_fields(&the(found.with("pid", child())), json!({"argv": ["sleep", "1000"], "ppid": shell.pid()}));
+    assert_eq!(the(events.kind("exit").with("pid", child()))["signal"], libc::SIGTERM);
 }

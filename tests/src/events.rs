@@ -32,6 +32,20 @@ impl Events {
         self.such(|event| !event["path"].is_null() && bytes(&event["path"]) == path)
     }
 
+    pub fn flagged(&self, flag: &str) -> Self {
+        self.such(|event| event["flags"].as_array().is_some_and(|flags| flags.iter().any(|found| found == flag)))
+    }
+
+    /// The execs that succeeded.
+    pub fn execs(&self) -> Self {
+        self.kind("exec").with("status", "success")
+    }
+
+    /// How many events these gaps declare lost.
+    pub fn lost(&self) -> u64 {
+        self.0.iter().map(|gap| gap["lost"].as_u64().unwrap()).sum()
+    }
+
     /// How many times they happened, repeats included.
     pub fn total(&self) -> u64 {
         self.0.iter().map(|event| event["count"].as_u64().unwrap_or(1)).sum()
@@ -55,6 +69,14 @@ impl Deref for Events {
 pub fn the(events: Events) -> Value {
     assert_eq!(events.total(), 1, "expected one event: {events:#?}");
     events.0.into_iter().next().unwrap()
+}
+
+/// The event has each of the object's members. A null stands for one that is absent.
+#[track_caller]
+pub fn assert_fields(event: &Value, expected: Value) {
+    for (field, value) in expected.as_object().unwrap() {
+        assert_eq!(&event[field], value, "{field} of {event}");
+    }
 }
 
 /// Of a string, or of its stand-in for bytes that are not UTF-8.

@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod events;
+mod namespace;
 mod process;
 mod rig;
 
@@ -9,7 +10,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub use cgroup::Cgroup;
-pub use events::{Events, bytes, the};
+pub use events::{Events, assert_fields, bytes, the};
+pub use namespace::{Mount, own_network};
 pub use process::{Finished, Recorder, Run, Running};
 pub use rig::{Rig, STRANGER, as_user};
 

@@ -82,6 +82,16 @@ impl Running {
         self.0.wait().unwrap()
     }
 
+    pub fn resume(&self) {
+        self.signal(Signal::SIGCONT);
+    }
+
+    /// A line of `/proc/PID/status`, after its name.
+    pub fn status(&self, name: &str) -> String {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap().trim().to_owned()
+    }
+
     /// Returns once every thread has stopped.
     pub fn suspend(&self) {
         self.signal(Signal::SIGSTOP);

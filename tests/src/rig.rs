@@ -2,10 +2,11 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use nix::unistd::{Gid, Uid, setgid, setgroups, setuid};
@@ -88,6 +89,7 @@ impl Rig {
     fn prepared(&self, mut command: Command) -> Command {
         command.current_dir(self.work("")).env_clear().env("PATH", "/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin");
         command.env("WITNESS_LEDGER", self.ledger()).env("WITNESS_KEYS", self.keys()).env("TZ", "UTC");
+        command.envs(std::env::var("WITNESS_HOOKS").map(|hooks| ("WITNESS_HOOKS", hooks)));
         command
     }
 
@@ -100,6 +102,18 @@ impl Rig {
     #[track_caller]
     pub fn act(&self, arguments: &[&str]) -> String {
         self.inside(binary("actor")).args(arguments).succeed().trim().to_owned()
+    }
+
+    /// The same, as a user with no rights.
+    #[track_caller]
+    pub fn act_as(&self, uid: u32, arguments: &[&str]) -> String {
+        as_user(self.inside(self.copy(binary("actor"))).args(arguments), uid).succeed().trim().to_owned()
+    }
+
+    /// Makes the files `tree/0`, `tree/1` and so on, for a flood to open.
+    pub fn plant_tree(&self, files: usize) {
+        fs::create_dir(self.work("tree")).unwrap();
+        (0..files).for_each(|file| fs::write(self.work(format!("tree/{file}")), "").unwrap());
     }
 
     pub fn witness(&self, arguments: &[&str]) -> Command {
@@ -164,6 +178,20 @@ impl Rig {
         Events::parse(&self.witness(&["log", "--json"]).args(options).succeed())
     }
 
+    /// The sum of the events' counts, read as a stream, for a record that is too large to hold.
+    #[track_caller]
+    pub fn total(&self, options: &[&str]) -> u64 {
+        #[derive(serde::Deserialize)]
+        struct Counted {
+            count: Option<u64>,
+        }
+        let mut log = self.witness(&["log", "--json"]).args(options).stdout(Stdio::piped()).start();
+        let count = |line: std::io::Result<String>| serde_json::from_str::<Counted>(&line.unwrap()).unwrap().count;
+        let total = BufReader::new(log.0.stdout.take().unwrap()).lines().map(|line| count(line).unwrap_or(1)).sum();
+        assert!(log.wait().success());
+        total
+    }
+
     /// Does something in the cgroup, and returns once it is committed.
     #[track_caller]
     pub fn mark(&self, name: &str) {
@@ -175,6 +203,16 @@ impl Rig {
     pub fn await_path(&self, name: &str) {
         let path = self.work(name);
         wait_until("the event is on the record", || !self.log(&["--path", path.to_str().unwrap()]).is_empty());
+    }
+
+    /// Whether the first receipt names a blind spot. The `functions` hooks may have none that a test can reach.
+    #[track_caller]
+    pub fn is_blind_to(&self, name: &str) -> bool {
+        let receipts = self.log(&["--receipts", "--action", "local.witness.segment.start"]);
+        let start = &receipts[0]["issuer"]["runtime"]["witness"]["start"];
+        let is_named = start["blind_spots"].as_array().unwrap().iter().any(|named| named == name);
+        assert!(!is_named || start["hooks"] == "syscalls");
+        is_named
     }
 
     pub fn verify(&self) -> Finished {

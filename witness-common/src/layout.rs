@@ -3,6 +3,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+pub const MISSING: u32 = u32::MAX;
+
 macro_rules! layout {
     ($($name:ident: $structure:literal $member:literal,)*) => {
         /// Byte offsets of kernel struct members.
@@ -13,7 +15,8 @@ macro_rules! layout {
         }
 
         impl Layout {
-            /// Asks `offset_of(structure, member)` for every field. A member may be a dotted path.
+            /// Asks `offset_of(structure, member)` for every field. A member may be a dotted path, or several with `|`
+            /// between them. If it starts with `?` the kernel may lack it, and the offset is then [`MISSING`].
             pub fn resolve<E>(mut offset_of: impl FnMut(&str, &str) -> Result<u32, E>) -> Result<Self, E> {
                 Ok(Self { $($name: offset_of($structure, $member)?,)* })
             }
@@ -35,6 +38,16 @@ layout! {
     task_fs: "task_struct" "fs",
     task_files: "task_struct" "files",
     task_nsproxy: "task_struct" "nsproxy",
+    task_name: "task_struct" "comm",
+    task_pid_link: "task_struct" "pid_links",
+    task_cgroups: "task_struct" "cgroups",
+    cgroups_v2: "css_set" "dfl_cgrp",
+    pid_task: "pid" "tasks",
+    pid_number: "pid" "numbers",
+    proc_pid: "proc_inode" "pid",
+    proc_inode: "proc_inode" "vfs_inode",
+    siginfo_code: "kernel_siginfo" "si_code",
+    cred_uid: "cred" "uid.val",
     cred_euid: "cred" "euid.val",
     cred_egid: "cred" "egid.val",
     signal_live: "signal_struct" "live.counter",
@@ -53,6 +66,9 @@ layout! {
     file_path: "file" "f_path",
     file_mode: "file" "f_mode",
     file_inode: "file" "f_inode",
+    file_private: "file" "private_data",
+    filename_name: "filename" "name",
+    open_flags: "open_flags" "open_flag",
     path_mount: "path" "mnt",
     path_dentry: "path" "dentry",
     dentry_parent: "dentry" "d_parent",
@@ -62,6 +78,12 @@ layout! {
     dentry_superblock: "dentry" "d_sb",
     inode_mode: "inode" "i_mode",
     inode_number: "inode" "i_ino",
+    inode_size: "inode" "i_size",
+    inode_changed_seconds: "inode" "i_ctime_sec|__i_ctime.tv_sec|i_ctime.tv_sec",
+    inode_changed_nanoseconds: "inode" "i_ctime_nsec|__i_ctime.tv_nsec|i_ctime.tv_nsec",
+    inode_superblock: "inode" "i_sb",
+    superblock_device: "super_block" "s_dev",
+    superblock_magic: "super_block" "s_magic",
     superblock_type: "super_block" "s_type",
     filesystem_name: "file_system_type" "name",
     mount_vfsmount: "mount" "mnt",
@@ -76,4 +98,57 @@ layout! {
     hierarchy_id: "cgroup_root" "hierarchy_id",
     node_id: "kernfs_node" "id",
     node_name: "kernfs_node" "name",
+    socket_sock: "socket" "sk",
+    sock_family: "sock" "__sk_common.skc_family",
+    sock_type: "sock" "sk_type",
+    sock_protocol: "sock" "sk_protocol",
+    sock_peer: "sock" "sk_peer_pid",
+    sock_remote_port: "sock" "__sk_common.skc_dport",
+    sock_local_port: "sock" "__sk_common.skc_num",
+    sock_remote_v4: "sock" "__sk_common.skc_daddr",
+    sock_local_v4: "sock" "__sk_common.skc_rcv_saddr",
+    sock_remote_v6: "sock" "?__sk_common.skc_v6_daddr",
+    sock_local_v6: "sock" "?__sk_common.skc_v6_rcv_saddr",
+    unix_peer: "unix_sock" "peer",
+    unix_path: "unix_sock" "path",
+    unix_address: "unix_sock" "addr",
+    unix_address_len: "unix_address" "len",
+    unix_address_name: "unix_address" "name",
+    message_name: "msghdr" "msg_name",
+    message_name_len: "msghdr" "msg_namelen",
+    message_vector: "msghdr" "msg_iter.__iov|msg_iter.iov",
+    message_offset: "msghdr" "msg_iter.iov_offset",
+    request_file: "io_kiocb" "?file",
+    request_opcode: "io_kiocb" "?opcode",
+    request_flags: "io_kiocb" "?flags",
+    request_tag: "io_kiocb" "?cqe.user_data",
+    request_result: "io_kiocb" "?cqe.res",
+    request_descriptor: "io_kiocb" "?cqe.fd",
+    request_ring: "io_kiocb" "?ctx",
+    request_data: "io_kiocb" "?async_data",
+    uring_open_directory: "io_open" "?dfd",
+    uring_open_name: "io_open" "?filename",
+    uring_open_slot: "io_open" "?file_slot",
+    uring_open_how: "io_open" "?how",
+    uring_unlink_directory: "io_unlink" "?dfd",
+    uring_unlink_name: "io_unlink" "?filename",
+    uring_unlink_flags: "io_unlink" "?flags",
+    uring_mkdir_directory: "io_mkdir" "?dfd",
+    uring_mkdir_name: "io_mkdir" "?filename",
+    uring_rename_directory: "io_rename" "?old_dfd",
+    uring_rename_name: "io_rename" "?oldpath",
+    uring_rename_new_directory: "io_rename" "?new_dfd",
+    uring_rename_new_name: "io_rename" "?newpath",
+    uring_rename_flags: "io_rename" "?flags",
+    uring_link_directory: "io_link" "?old_dfd",
+    uring_link_name: "io_link" "?oldpath",
+    uring_link_new_directory: "io_link" "?new_dfd",
+    uring_link_new_name: "io_link" "?newpath",
+    uring_truncate_length: "io_ftrunc" "?len",
+    uring_connect_address: "io_connect" "?addr",
+    uring_connect_len: "io_connect" "?addr_len",
+    uring_send_message: "io_sr_msg" "?umsg",
+    uring_send_address: "io_sr_msg" "?addr",
+    uring_send_len: "io_sr_msg" "?addr_len",
+    uring_message: "io_async_msghdr" "?msg",
 }

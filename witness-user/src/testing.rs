@@ -9,8 +9,8 @@ use proptest::prelude::{Just, ProptestConfig, Strategy, any, prop_oneof};
 use proptest::test_runner::RngSeed;
 
 use crate::event::{
-    Access, Actor, Arguments, Detail, Event, Exec, Exit, Form, Gap, GapCause, Label, Observation, Open, OpenFlags,
-    ProcessId, Text, Time,
+    Access, Actor, Arguments, Call, Detail, Event, Exec, Exit, Flags, Form, Gap, GapCause, Label, Observation,
+    Operation, ProcessId, Text, Time,
 };
 use crate::receipt::seal::{DataKey, DisclosureSecret, public_half};
 use crate::receipt::{
@@ -55,12 +55,14 @@ pub fn actor(pid: u32) -> Arc<Actor> {
         gid: 1000,
         program: "/usr/bin/dash".into(),
         alias: "sh".into(),
+        handed_off: None,
     })
 }
 
 pub fn read(actor: &Arc<Actor>, path: &str, time: i64) -> Observation {
-    let open = Open { path: path.into(), access: Access::Read, flags: OpenFlags::default(), error: None };
-    Event { time: Time(time), actor: Some(actor.clone()), repeats: None, detail: Detail::Open(open) }.into()
+    let operation = Operation::Open { path: path.into(), access: Access::Read };
+    let open = Call { operation, flags: Flags::default(), error: None };
+    Event::new(Time(time), Some(actor.clone()), Detail::Call(open)).into()
 }
 
 /// Hides its arguments, as the type itself cannot be printed.
@@ -77,15 +79,26 @@ pub fn any_observations() -> impl Strategy<Value = Vec<Observation>> {
     };
     let open = (text(), any::<bool>()).prop_map(|(path, failed)| {
         let error = failed.then(|| Label::new("ENOENT"));
-        Detail::Open(Open { path, access: Access::Write, flags: OpenFlags::default(), error })
+        Detail::Call(Call {
+            operation: Operation::Open { path, access: Access::Write },
+            flags: Flags::default(),
+            error,
+        })
     });
     let exec = (text(), proptest::option::of(text()), text()).prop_map(|(path, script, cwd)| {
         let form = Form::Command;
-        Detail::Exec(Box::new(Exec { path, script, cwd, form, fileless: false, argument_bytes: 3, truncated: false }))
+        Detail::Exec(Box::new(Exec {
+            path,
+            script,
+            cwd,
+            form,
+            flags: Flags::default(),
+            argument_bytes: 3,
+            sha256: Some([1; 32]),
+        }))
     });
-    let gap = proptest::option::of(0..9u64).prop_map(|lost| {
-        Detail::Gap(Gap { cause: GapCause::Overflow, scope: Some(Label::new("scope")), from: Time(0), lost })
-    });
+    let gap = proptest::option::of(0..9u64)
+        .prop_map(|lost| Detail::Gap(Box::new(Gap::new(GapCause::Overflow, Some(Label::new("scope")), Time(0), lost))));
     let exit = any::<u8>().prop_map(|code| Detail::Exit(Exit::Code(code)));
     let detail = prop_oneof![4 => open, 1 => exec, 1 => gap, 1 => exit, 1 => Just(Detail::Fork)];
     let actors = [actor(2), actor(3)];
@@ -93,7 +106,7 @@ pub fn any_observations() -> impl Strategy<Value = Vec<Observation>> {
         let observe = |(detail, actor, time, bytes): (Detail, usize, i64, Vec<u8>)| {
             let arguments = matches!(detail, Detail::Exec(_)).then(|| Arguments::new(bytes));
             let actor = (!matches!(detail, Detail::Gap(_))).then(|| actors[actor].clone());
-            Observation { event: Event { time: Time(time), actor, repeats: None, detail }, arguments }
+            Observation { event: Event::new(Time(time), actor, detail), arguments, ordinary: false }
         };
         parts.into_iter().map(observe).collect()
     })
@@ -129,5 +142,5 @@ pub fn signed_chain(observations: Vec<Observation>) -> Vec<Entry> {
     drafts.push(Draft::Stop { time: Time(9), stop: Stop { continued: false, idle } });
     let mut chain = Chain::new(label, key(), data_key, Privacy { preview: Preview::Always, discard_arguments: false });
     let rules = Rules::built_in();
-    drafts.into_iter().map(|draft| chain.append(draft, &rules, Time(10), entropy)).collect()
+    drafts.iter().map(|draft| chain.append(draft, &rules, Time(10), entropy)).collect()
 }

@@ -1,80 +1,100 @@
 //! A successful exec, seen before the new program's first instruction.
 
-use core::mem::offset_of;
+use witness_common::record::{Arguments, CHUNK_BYTES, Exec, FileIdentity, MAX_ARGUMENT_BYTES, kind, rank};
 
-use witness_common::record::{ARGUMENT_CHUNK, Arguments, Exec, MAX_ARGUMENT_BYTES, MAX_PATH_BYTES, kind};
-use witness_common::settings::Slot;
+use crate::buffer::Buffer;
+use crate::kernel::{Address, LAYOUT, Memory, Pointer, opaque, path_of};
+use crate::process::{Process, UNKNOWN};
+use crate::state::count_loss;
 
-use crate::kernel::{Address, LAYOUT};
-use crate::output::{Buffer, count_loss};
-use crate::process::Process;
-use crate::walk;
-
-/// A name, after the `/dev/fd/N/` that the kernel puts before it for `execveat`.
-const NAME_BYTES: usize = MAX_PATH_BYTES + 32;
+/// From 6.13 the top bit of a time's nanoseconds is a flag.
+const NANOSECONDS: u32 = u32::MAX >> 1;
 
 #[inline(always)]
-pub fn executed(slot: Slot, binprm: Address) -> Option<()> {
-    let process = Process::current(slot)?;
+pub fn executed(slot: u32, binprm: Address) -> Option<()> {
+    let mut process = Process::current()?;
     let task = process.task;
-    let exec_id = task.exec_id();
-    if process.entry.handled_exec == exec_id {
+    if core::mem::replace(&mut process.entry.handled_exec, task.exec_id()) == task.exec_id() {
         return None;
     }
-    process.entry.handled_exec = exec_id;
-    let buffer = Buffer::of(slot as u32)?;
+    let buffer = process.buffer(slot)?;
 
     // The new process's own copy: the caller can no longer change it, and its pages are present.
     let arguments: u64 = task.memory().read(&LAYOUT.mm_arg_start);
     let argument_bytes = task.memory().read::<u64>(&LAYOUT.mm_arg_end).wrapping_sub(arguments);
-    let mut header = process.header(kind::ARGUMENTS);
-    buffer.record::<Arguments>().header = header;
-    let sent_bytes = send_arguments(slot as u32, arguments, argument_bytes);
+    let header = process.header(kind::ARGUMENTS, rank::PROCESS);
+    buffer.begin(header);
+    let sent_bytes = send_arguments(buffer, arguments, argument_bytes);
+    process.entry.owed = sent_bytes.into();
 
-    let end = walk::append(slot, task.program(), offset_of!(Exec, program), size_of::<Exec>());
-    let end = walk::append(slot, task.cwd(), offset_of!(Exec, cwd), end);
-    let end = walk::append(slot, task.root(), offset_of!(Exec, root), end);
+    let earlier_uids = process.entry.uids;
+    describe(&mut process, buffer);
     let name = binprm.follow(&LAYOUT.binprm_filename);
-    let name_len = buffer.put_kernel_string::<NAME_BYTES>(end, name);
-
-    header.kind = kind::EXEC;
+    buffer.name_last(Memory::Kernel(name));
     let record = buffer.record::<Exec>();
-    record.header = header;
-    record.parent = process.parent();
-    record.name_len = name_len as u32;
+    // The same time as its arguments, so that one recorder reads them all.
+    record.header.time = header.time;
+    (record.argument_bytes, record.sent_bytes) = (argument_bytes as u32, sent_bytes);
     // `interp` starts as the same pointer, and each handler of scripts replaces it.
-    record.interpreted = u32::from(binprm.follow(&LAYOUT.binprm_interp) != name);
-    record.argument_bytes = argument_bytes as u32;
-    record.sent_bytes = sent_bytes;
-    if buffer.send(end + name_len) {
-        process.entry.announced_exec = exec_id;
-    } else {
-        count_loss(slot, process.entry.scope);
-    }
+    record.interpreted = (binprm.follow(&LAYOUT.binprm_interp) != name).into();
+    record.setuid = (earlier_uids != UNKNOWN && (earlier_uids >> 32) as u32 != header.uid).into();
+    send(&mut process, buffer);
     Some(())
 }
 
-/// Sends chunks under the header that is in the slot's buffer, until one fails. Returns the bytes sent.
-/// Global, so that the verifier goes through what follows once and not after each turn of the loop.
+/// Builds the part of an [`Exec`] that any running process has.
+#[inline(always)]
+pub fn describe(process: &mut Process<impl Pointer>, buffer: &mut Buffer) {
+    let (task, program) = (process.task, process.task.program());
+    let inode = program.follow(&LAYOUT.file_inode);
+    let superblock = inode.follow(&LAYOUT.inode_superblock);
+    process.entry.uids = task.uids();
+    buffer.clear::<Exec>(0);
+    buffer.set_len(size_of::<Exec>());
+    let record = buffer.record::<Exec>();
+    (record.header, record.parent) = (process.header(kind::EXEC, rank::PROCESS), process.parent());
+    record.program = FileIdentity {
+        inode: inode.read(&LAYOUT.inode_number),
+        size: inode.read(&LAYOUT.inode_size),
+        changed_seconds: inode.read(&LAYOUT.inode_changed_seconds),
+        changed_nanoseconds: inode.read::<u32>(&LAYOUT.inode_changed_nanoseconds) & NANOSECONDS,
+        device: superblock.read(&LAYOUT.superblock_device),
+        filesystem: superblock.read(&LAYOUT.superblock_magic),
+    };
+    buffer.push_path(path_of(program));
+    buffer.push_path(task.cwd());
+    buffer.push_path(task.root());
+}
+
+#[inline(always)]
+pub fn send(process: &mut Process<impl Pointer>, buffer: &mut Buffer) {
+    if buffer.send() {
+        process.note_announced(buffer.header().time);
+    } else {
+        count_loss(process.entry.lane);
+    }
+}
+
+/// Sends chunks under the header that is in the buffer, until one fails. Returns the bytes sent.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn send_arguments(slot: u32, start: u64, len: u64) -> u32 {
-    let Some(buffer) = Buffer::of(slot) else { return 0 };
-    for offset in (0..MAX_ARGUMENT_BYTES as u64).step_by(ARGUMENT_CHUNK) {
-        // Read back from memory, so that the verifier learns nothing of it that would tell one turn from another.
-        buffer.set_counter(len.wrapping_sub(offset) as usize);
-        let left = buffer.counter();
-        let chunk = left.min(ARGUMENT_CHUNK);
-        buffer.record::<Arguments>().offset = offset;
-        let sent = chunk != 0
-            && buffer.put_user_bytes(size_of::<Arguments>(), start + offset, chunk)
-            && buffer.send(size_of::<Arguments>() + chunk);
-        if !sent {
-            return offset as u32;
-        }
-        if left <= ARGUMENT_CHUNK {
-            return len as u32;
+extern "C" fn send_arguments(buffer: *mut Buffer, start: u64, len: u64) -> u32 {
+    for offset in (0..MAX_ARGUMENT_BYTES as u64).step_by(CHUNK_BYTES) {
+        match send_chunk(buffer, start, len, offset) as usize {
+            CHUNK_BYTES => {}
+            last => return (offset as usize + last) as u32,
         }
     }
     MAX_ARGUMENT_BYTES as u32
+}
+
+/// Returns the bytes sent.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn send_chunk(buffer: *mut Buffer, start: u64, len: u64, offset: u64) -> u32 {
+    let Some(buffer) = Buffer::passed(buffer) else { return 0 };
+    let chunk = opaque(len.saturating_sub(offset) as usize).min(CHUNK_BYTES);
+    buffer.record::<Arguments>().offset = offset;
+    buffer.set_len(size_of::<Arguments>());
+    if chunk != 0 && buffer.push_user_bytes(start + offset, chunk) && buffer.send() { chunk as u32 } else { 0 }
 }

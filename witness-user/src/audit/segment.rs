@@ -8,7 +8,7 @@ use super::batch::{self, Failure, Sound};
 use super::{Check, Reason};
 use crate::event::{Event, Label, Period, Time};
 use crate::ledger::{Ledger, ReadError, Row};
-use crate::receipt::{Digest, FORMAT, Identity, SegmentNumber, Start, Verified};
+use crate::receipt::{Digest, FORMAT, Head, Identity, SegmentNumber, Start, Verified};
 
 /// What one segment shows on its own, as far as it is good.
 pub struct Followed {
@@ -20,7 +20,7 @@ pub struct Followed {
     pub events: u64,
     /// Each with its receipt's sequence number.
     pub gaps: Vec<(u64, Event)>,
-    /// The hash of the receipt that was asked for.
+    /// The hash of the receipt that has the number of the head's.
     pub sought: Option<Digest>,
     pub broken: Option<Reason>,
 }
@@ -36,17 +36,17 @@ struct Follower<'a> {
     identity: &'a Identity,
     ledger: Uuid,
     chain_id: Label,
-    seek: Option<u64>,
+    head: Option<Head>,
     next_ordinal: u64,
 }
 
-/// `seek` asks for the hash of one receipt on the way. An error means that the segment could not be read.
+/// An error means that the segment could not be read.
 pub fn follow(
     ledger: &Ledger,
     id: Uuid,
     segment: SegmentNumber,
     identity: &Identity,
-    seek: Option<u64>,
+    head: Option<Head>,
 ) -> Result<Followed> {
     let followed = Followed {
         segment,
@@ -59,7 +59,7 @@ pub fn follow(
         broken: None,
     };
     let mut follower =
-        Follower { followed, identity, ledger: id, chain_id: segment.chain_id(id), seek, next_ordinal: 0 };
+        Follower { followed, identity, ledger: id, chain_id: segment.chain_id(id), head, next_ordinal: 0 };
     let failure = match follower.read(ledger) {
         Ok(failure) => failure,
         Err(ReadError::Damaged(why)) => Some((Check::Format, why)),
@@ -72,7 +72,7 @@ pub fn follow(
 
 impl Follower<'_> {
     fn read(&mut self, ledger: &Ledger) -> Result<Option<Failure>, ReadError> {
-        let mut reader = ledger.read(self.followed.segment)?;
+        let mut reader = ledger.read(self.followed.segment)?.signed_by(self.head);
         self.followed.live = reader.was_live();
         loop {
             let rows = reader.next_rows(Period::ALWAYS)?;
@@ -133,7 +133,7 @@ impl Follower<'_> {
             }
             followed.start = Some((verified.hash(), receipt.action().timestamp, Start::clone(start)));
         }
-        if self.seek == Some(position.sequence) {
+        if self.head.is_some_and(|head| head.end.sequence == position.sequence) {
             followed.sought = Some(verified.hash());
         }
         followed.events = followed.events.saturating_add(events);

@@ -81,6 +81,8 @@ pub struct Verdict {
     pub recorded: Option<Period>,
     /// Time between recorders that is no gap.
     pub unwatched: Vec<Unwatched>,
+    /// Scopes that may have gone on working after their last recorder stopped, until now.
+    pub left: Vec<Unwatched>,
 }
 
 impl Verdict {

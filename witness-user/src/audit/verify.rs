@@ -6,7 +6,7 @@ use anyhow::Result;
 use uuid::Uuid;
 
 use super::segment::{self, Followed};
-use super::{Check, Outcome, Reason, Verdict};
+use super::{Abandoned, Check, Coverage, Ending, Outcome, Reason, Verdict};
 use crate::event::{Detail, Period, Time};
 use crate::ledger::{Heads, Ledger, ReadError, StoredHead};
 use crate::receipt::{Digest, End, Identity, Link, SegmentNumber, Start};
@@ -41,8 +41,16 @@ pub fn verify(question: &Question) -> Result<Verdict> {
     let with_heads = heads.segments(id)?;
     let segments = ledger.segments()?;
     let highest = with_heads.last().max(segments.last()).copied().ok_or_else(|| ledger.absent())?;
-    let mut audit =
-        Audit { question, identity, id, verdict, known: BTreeMap::new(), named: BTreeSet::new(), watched: false };
+    let mut audit = Audit {
+        question,
+        identity,
+        id,
+        verdict,
+        known: BTreeMap::new(),
+        named: BTreeSet::new(),
+        coverage: Coverage::default(),
+        watched: false,
+    };
     let mut before = 0;
     for segment in segments {
         audit.report_absent(before, segment.0.saturating_sub(1));
@@ -63,18 +71,7 @@ fn claimed_issuer(ledger: &Ledger) -> Result<Option<Identity>> {
 struct Known {
     first: Digest,
     end: End,
-    end_time: Time,
-    ending: Ending,
     has_head: bool,
-}
-
-#[derive(PartialEq, Eq)]
-enum Ending {
-    Live,
-    Stopped,
-    /// Closed, with the promise of another segment.
-    Continued,
-    Crashed,
 }
 
 struct Audit<'a> {
@@ -85,6 +82,7 @@ struct Audit<'a> {
     known: BTreeMap<SegmentNumber, Known>,
     /// The segments whose ends a later segment signs. Its writer declared a gap if there was one.
     named: BTreeSet<SegmentNumber>,
+    coverage: Coverage,
     /// Whether any of the period in question was recorded.
     watched: bool,
 }
@@ -104,8 +102,8 @@ impl Audit<'_> {
         let Question { ledger, heads, .. } = self.question;
         // A head is written after its receipts, so in this order a live segment is never behind it.
         let head = heads.read(self.id, segment, &self.identity)?;
-        let seek = if let StoredHead::Valid(head) = &head { Some(head.end.sequence) } else { None };
-        let mut followed = segment::follow(ledger, self.id, segment, &self.identity, seek)?;
+        let valid = if let StoredHead::Valid(head) = head { Some(head) } else { None };
+        let mut followed = segment::follow(ledger, self.id, segment, &self.identity, valid)?;
 
         let mut reasons = Vec::new();
         if let Some((_, _, start)) = &followed.start {
@@ -117,19 +115,13 @@ impl Audit<'_> {
         self.verdict.reasons.extend(reasons);
         self.note_completeness(&followed);
 
-        if let (true, Some((first, ..)), Some(last)) = (unbroken, &followed.start, &followed.last) {
-            let ending = match (&last.receipt().statement().stop, followed.live) {
-                (Some(stop), _) if !stop.continued => Ending::Stopped,
-                (_, true) => Ending::Live,
-                (Some(_), false) => Ending::Continued,
-                (None, false) => Ending::Crashed,
-            };
+        if let (true, Some((first, _, start)), Some(last)) = (unbroken, &followed.start, &followed.last) {
+            self.coverage.add(start, Ending::of(last.receipt(), followed.live));
             // A writer that has only just started may not have got to its first head, or had not when we looked.
             let has_head = !matches!(head, StoredHead::Absent)
                 || followed.live && heads.is_kept_for(self.id) && followed.length() == 1 + followed.gaps.len() as u64
                 || matches!(heads.read(self.id, segment, &self.identity)?, StoredHead::Valid(_));
-            let (end, end_time) = (last.end(segment), last.receipt().action().timestamp);
-            self.known.insert(segment, Known { first: *first, end, end_time, ending, has_head });
+            self.known.insert(segment, Known { first: *first, end: last.end(segment), has_head });
         }
         Ok(())
     }
@@ -209,13 +201,13 @@ impl Audit<'_> {
                 let text = "there is no head to hold its end against, so a cut would not show; give --keys";
                 reasons.push(Reason::unproven(Check::Heads, Some(*segment), text));
             }
-            let abandoned = known.ending == Ending::Crashed || known.ending == Ending::Continued && !has_grown;
-            if abandoned && known.end_time <= asked.until {
-                let text = format!("its recorder ended without warning, so nothing is known after {}", known.end_time);
-                reasons.push(Reason::unproven(Check::Completeness, Some(*segment), text));
-                self.watched = true;
-            }
         }
+        for Abandoned { segment, scope, from } in self.coverage.abandoned(asked, has_grown) {
+            let text = format!("its recorder ended without warning, so nothing is known of {scope} after {from}");
+            reasons.push(Reason::unproven(Check::Completeness, Some(segment), text));
+            self.watched = true;
+        }
+        self.verdict.left = self.coverage.left(asked);
         if !self.watched && self.verdict.outcome() != Outcome::Altered {
             let text = "no recorder was running at any time in the period that was asked about";
             self.verdict.reasons.push(Reason::unproven(Check::Completeness, None, text));

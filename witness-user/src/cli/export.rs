@@ -40,7 +40,7 @@ impl Export {
         let segments = ledger.existing_segments()?;
         let trusted = places.keys().identity()?;
         fs::create_dir_all(&self.output).with_context(|| format!("cannot create {}", self.output.display()))?;
-        let (mut issuers, mut damage) = (Vec::new(), None);
+        let (mut issuers, mut damage) = (Vec::new(), Ledger::first_hole(&segments));
         for segment in segments {
             match self.write_chain(&ledger, segment) {
                 Ok(issuer) => issuers.push(issuer),

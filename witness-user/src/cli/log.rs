@@ -55,7 +55,7 @@ struct Filters {
     /// This risk and above
     #[arg(long, ignore_case = true, value_parser = options::word(Risk::ALL, Risk::word))]
     risk: Option<Risk>,
-    /// A failure is an open with an errno, an exit that is not 0, or a gap
+    /// A failure is a call with an errno, an exit that is not 0, or a gap
     #[arg(long, ignore_case = true, value_parser = options::word(Status::ALL, Status::word))]
     status: Option<Status>,
     /// What this program did: its name, its path, or a glob
@@ -64,6 +64,9 @@ struct Filters {
     /// Events on a file or under a directory, on paths that match a glob, or on paths that contain a word
     #[arg(long, value_parser = pattern())]
     path: Vec<PathPattern>,
+    /// Events of this scope: its label, or the name of its unit or cgroup, or its uid
+    #[arg(long)]
+    scope: Vec<String>,
 }
 
 fn action_type(typed: &str) -> Result<String> {
@@ -76,10 +79,11 @@ fn pattern() -> impl TypedValueParser<Value = PathPattern> {
 
 impl Log {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
-        let Filters { times, kind: kinds, action: actions, risk, status, program: programs, path: paths } =
+        let Filters { times, kind: kinds, action: actions, risk, status, program: programs, path: paths, scope } =
             self.filters;
-        let filter = Filter { period: times.period()?, kinds, actions, risk, status, programs, paths, scope: None };
-        let mut reading = Reading { period: filter.period, ..places.reading(self.reveal)? };
+        let mut reading = Reading { period: times.period()?, ..places.reading(self.reveal)? };
+        let scopes = scope.iter().map(|typed| reading.scopes_named(typed)).collect::<Result<Vec<_>>>()?.concat();
+        let filter = Filter { period: reading.period, kinds, actions, risk, status, programs, paths, scopes };
         let mut discloser = Discloser::new(self.reveal);
         let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
         let damage = match (self.receipts, self.json) {
@@ -135,7 +139,7 @@ fn each_receipt(
     reading.visit(|visit| {
         let Visit::Page(page) = visit else { return Ok(()) };
         let passes = |covered: &&Covered| match covered.events[..] {
-            [] => filter.passes_bare(&covered.receipt),
+            [] => filter.passes_bare(&covered.receipt, page.segment),
             _ => page.events_of(covered).any(|recorded| filter.passes(recorded)),
         };
         page.receipts.iter().filter(passes).try_for_each(|covered| take(page, covered))

@@ -1,5 +1,7 @@
 //! The command line: one file a subcommand, and all rendering.
 
+#[cfg(feature = "record")]
+mod doctor;
 mod export;
 mod log;
 mod options;
@@ -7,6 +9,8 @@ mod render;
 #[cfg(feature = "record")]
 mod run;
 mod show;
+#[cfg(feature = "record")]
+mod status;
 mod terminal;
 mod verify;
 mod when;
@@ -42,11 +46,27 @@ enum Command {
     Verify(verify::Verify),
     Export(export::Export),
     #[cfg(feature = "record")]
+    Status(status::StatusCommand),
+    #[cfg(feature = "record")]
+    Doctor(doctor::Doctor),
+    #[cfg(feature = "record")]
     #[command(hide = true, name = run::RECORDER_COMMAND)]
     Recorder(run::Recorder),
 }
 
+/// A recorder runs its own binary as the canary.
+#[cfg(feature = "record")]
+fn as_canary() -> Option<ExitCode> {
+    use crate::sensor::canary;
+    let is_canary = std::env::args_os().skip(1).eq([canary::ARGUMENT]);
+    is_canary.then(|| terminal::conclude("canary", canary::sing().map(|()| ExitCode::SUCCESS), COULD_NOT_RUN))
+}
+
 pub fn witness() -> ExitCode {
+    #[cfg(feature = "record")]
+    if let Some(ended) = as_canary() {
+        return ended;
+    }
     let Witness { places, command } = Witness::parse();
     let result = match command {
         #[cfg(feature = "record")]
@@ -55,6 +75,10 @@ pub fn witness() -> ExitCode {
         Command::Show(show) => show.run(&places),
         Command::Verify(verify) => verify.run(&places),
         Command::Export(export) => export.run(&places),
+        #[cfg(feature = "record")]
+        Command::Status(status) => status.run(&places),
+        #[cfg(feature = "record")]
+        Command::Doctor(doctor) => doctor.run(&places),
         #[cfg(feature = "record")]
         Command::Recorder(recorder) => recorder.run(),
     };

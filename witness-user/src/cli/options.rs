@@ -81,7 +81,7 @@ pub fn action_type(typed: &str, classes: &[Class], matches: fn(&str, &str) -> bo
 }
 
 #[cfg(feature = "record")]
-pub use recording::Recording;
+pub use recording::{Recording, Scopes};
 
 #[cfg(feature = "record")]
 mod recording {
@@ -93,9 +93,35 @@ mod recording {
     use crate::receipt::{Preview, Privacy};
     use crate::recorder::Settings;
     use crate::rules::Class;
+    use crate::sensor::{HookSet, Request};
+
+    #[derive(Args)]
+    #[group(id = "scope")]
+    pub struct Scopes {
+        /// A systemd unit, running or not. Where several have the name, write system/NAME or USER/NAME
+        #[arg(long, value_name = "NAME")]
+        unit: Vec<String>,
+        /// A v2 cgroup, with its children
+        #[arg(long, value_name = "PATH")]
+        cgroup: Vec<std::path::PathBuf>,
+        /// Every process of a user, by name or uid
+        #[arg(long, value_name = "NAME")]
+        user: Vec<String>,
+    }
+
+    impl Scopes {
+        pub fn requests(self) -> Vec<Request> {
+            let (units, cgroups) =
+                (self.unit.into_iter().map(Request::Unit), self.cgroup.into_iter().map(Request::Cgroup));
+            units.chain(cgroups).chain(self.user.into_iter().map(Request::User)).collect()
+        }
+    }
 
     #[derive(Args)]
     pub struct Recording {
+        /// Where in the kernel to watch. auto takes functions where the kernel allows them
+        #[arg(long, env = "WITNESS_HOOKS", value_parser = ["auto", "functions", "syscalls"], default_value = "auto")]
+        hooks: String,
         /// Also sign masked command lines in clear: false, true, high, or a list of action types
         #[arg(long, value_name = "WHICH", value_parser = preview, default_value = "false")]
         preview: Preview,
@@ -109,6 +135,7 @@ mod recording {
             Ok(Settings {
                 ledger: std::path::absolute(&places.ledger)?,
                 keys: std::path::absolute(&places.keys)?,
+                hooks: HookSet::ALL.iter().copied().find(|set| set.word() == self.hooks),
                 privacy: Privacy { preview: self.preview, discard_arguments: self.discard_arguments },
             })
         }

@@ -75,7 +75,7 @@ fn write_json(verdict: &Verdict) -> Result<()> {
         "events": verdict.events,
         "checks": checks,
         "reasons": reasons(verdict),
-        "not_watched": verdict.unwatched,
+        "not_watched": verdict.unwatched.iter().chain(&verdict.left).collect::<Vec<_>>(),
     });
     let mut output = terminal::raw_stdout();
     render::json::write(&mut output, &answer)?;
@@ -112,6 +112,12 @@ fn write_text(verdict: &Verdict) -> Result<()> {
     }
     let unwatched = verdict.unwatched.iter().map(|unwatched| render::unwatched(unwatched, &clock));
     render::write_some(&mut output, unwatched, REASONS_SHOWN, "--json")?;
+    render::write_some(
+        &mut output,
+        verdict.left.iter().map(|left| render::left(left, &clock)),
+        REASONS_SHOWN,
+        "--json",
+    )?;
     if let Some(key) = &verdict.trusted {
         writeln!(output, "Trusted key: {key}")?;
     }

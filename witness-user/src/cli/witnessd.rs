@@ -1,31 +1,27 @@
 //! `witnessd`
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{ArgGroup, Parser};
+use clap::Parser;
 
-use super::options::{Places, Recording};
+use super::options::{Places, Recording, Scopes};
+use super::render::joined;
 use super::terminal::{conclude, say};
 use crate::recorder;
-use crate::sensor::{HOOKS, Request, Scope};
+use crate::sensor::Scope;
 
 const NAME: &str = "witnessd";
 
 /// Records what an agent's processes do, until SIGTERM or SIGINT
 #[derive(Parser)]
-#[command(name = NAME, version, group = ArgGroup::new("scope").required(true).multiple(true))]
+#[command(name = NAME, version, mut_group("scope", |scopes| scopes.required(true)))]
 #[command(after_help = "Examples:
   sudo witnessd --unit openclaw-gateway.service
-  sudo witnessd --cgroup /sys/fs/cgroup/agent --preview high")]
+  sudo witnessd --cgroup /sys/fs/cgroup/agent --user agent --preview high")]
 struct Witnessd {
-    /// A systemd unit, running or not. Where several have the name, write system/NAME or USER/NAME
-    #[arg(long, value_name = "NAME", group = "scope")]
-    unit: Vec<String>,
-    /// A v2 cgroup, with its children
-    #[arg(long, value_name = "PATH", group = "scope")]
-    cgroup: Vec<PathBuf>,
+    #[command(flatten)]
+    scopes: Scopes,
     #[command(flatten)]
     recording: Recording,
     #[command(flatten)]
@@ -33,6 +29,9 @@ struct Witnessd {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(ended) = super::as_canary() {
+        return ended;
+    }
     let options = Witnessd::parse();
     log::set_logger(&Warnings).expect("no other logger is set");
     log::set_max_level(log::LevelFilter::Warn);
@@ -41,12 +40,10 @@ pub fn main() -> ExitCode {
 
 impl Witnessd {
     fn run(self) -> Result<ExitCode> {
-        let units = self.unit.into_iter().map(Request::Unit);
-        let requests: Vec<_> = units.chain(self.cgroup.into_iter().map(Request::Cgroup)).collect();
         let ledger = self.places.ledger.display();
-        recorder::watch(&requests, self.recording.settings(&self.places)?, |scopes, segment| {
-            let scopes = scopes.iter().map(describe).collect::<Vec<_>>().join(", ");
-            say(NAME, format_args!("watching {scopes} with the {HOOKS} hooks, into segment {segment} of {ledger}"));
+        recorder::watch(&self.scopes.requests(), self.recording.settings(&self.places)?, |sensor, segment| {
+            let (scopes, hooks) = (joined(sensor.scopes().iter().map(describe)), sensor.hooks().set());
+            say(NAME, format_args!("watching {scopes} with the {hooks} hooks, into segment {segment} of {ledger}"));
         })?;
         say(NAME, "stopped, and closed the chain");
         Ok(ExitCode::SUCCESS)
@@ -54,7 +51,7 @@ impl Witnessd {
 }
 
 fn describe(scope: &Scope) -> String {
-    let waiting = if scope.cgroups().is_empty() { " (not running: waiting for it to start)" } else { "" };
+    let waiting = if scope.is_awaited() { " (not running: waiting for it to start)" } else { "" };
     format!("{}{waiting}", scope.label())
 }
 

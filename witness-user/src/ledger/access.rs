@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::unistd::{Group, geteuid};
+use nix::unistd::{Group, User, geteuid, getgrouplist};
 use xattr::FileExt;
 
 use super::{DATA_KEY_SUFFIX, Ledger, SEGMENT_SUFFIX};
@@ -116,7 +116,7 @@ pub fn claim_directory(path: &Path, option: &str) -> Result<(File, bool)> {
             fchown(&directory, Some(geteuid().as_raw()), None)?;
             directory.set_permissions(Permissions::from_mode(0o755))?;
         }
-        nix::unistd::access(path, nix::unistd::AccessFlags::W_OK)?;
+        check_writable(path)?;
         // Asked again, because its old owner could write to it until now.
         Ok::<_, io::Error>((directory.metadata()?, directory, is_empty()?))
     };
@@ -132,6 +132,11 @@ pub fn claim_directory(path: &Path, option: &str) -> Result<(File, bool)> {
     Ok((directory, was_empty))
 }
 
+/// For root this fails only where the file system is read-only or the directory immutable.
+pub fn check_writable(directory: &Path) -> io::Result<()> {
+    Ok(nix::unistd::access(directory, nix::unistd::AccessFlags::W_OK)?)
+}
+
 fn names_in(directory: &Path) -> io::Result<Vec<std::ffi::OsString>> {
     let names: io::Result<Vec<_>> = fs::read_dir(directory)?.map(|entry| Ok(entry?.file_name())).collect();
     // A file system of its own is a good place for a ledger.
@@ -139,23 +144,45 @@ fn names_in(directory: &Path) -> io::Result<Vec<std::ffi::OsString>> {
 }
 
 fn is_ledger_file(name: &str) -> bool {
-    let suffix = name.trim_start_matches(|character: char| character.is_ascii_digit());
-    let ours = [SEGMENT_SUFFIX, DATA_KEY_SUFFIX].iter().any(|ours| suffix.starts_with(ours));
-    ours && suffix.len() < name.len()
+    let name = name.strip_suffix(TEMPORARY_SUFFIX).or(name.strip_suffix("-wal")).unwrap_or(name);
+    let number = [SEGMENT_SUFFIX, DATA_KEY_SUFFIX].iter().find_map(|suffix| name.strip_suffix(suffix));
+    number.is_some_and(|number| number.len() >= 8 && number.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
-/// Refuses a directory that holds no segment but something else. Changes nothing.
-pub fn refuse_foreign(ledger: &Ledger) -> Result<()> {
+/// Refuses a directory that holds no segment but something else. Changes nothing. Where a ledger `was_begun`,
+/// a crash may have left some of its files.
+pub fn refuse_foreign(ledger: &Ledger, was_begun: bool) -> Result<()> {
     let path = ledger.directory();
     if path.exists() && ledger.segments()?.is_empty() {
         let names = names_in(path).with_context(|| format!("cannot read {}", path.display()))?;
         ensure!(
-            names.iter().all(|name| name.to_str().is_some_and(is_ledger_file)),
+            names.iter().all(|name| was_begun && name.to_str().is_some_and(is_ledger_file)),
             "{} is not a Witness ledger, and is not empty: choose a new or empty directory with --ledger",
             path.display()
         );
     }
     Ok(())
+}
+
+pub fn is_same_file(path: &Path, file: &File) -> bool {
+    let identity = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    identity(path.metadata()).is_some_and(|found| Some(found) == identity(file.metadata()))
+}
+
+/// Whether the user is root, in the ledger's group, or on its access list.
+pub fn may_read(ledger: &Ledger, uid: u32) -> bool {
+    let is_listed = || Some(users_in(&xattr::get_deref(ledger.directory(), ACCESS_LIST).ok()??).contains(&uid));
+    let is_member = || Some(groups_of(uid).contains(&ledger.directory().metadata().ok()?.gid()));
+    uid == 0 || is_listed() == Some(true) || is_member() == Some(true)
+}
+
+/// As the user would have them after logging in.
+pub fn groups_of(uid: u32) -> Vec<u32> {
+    let listed = || {
+        let user = User::from_uid(uid.into()).ok()??;
+        getgrouplist(&std::ffi::CString::new(user.name).ok()?, user.gid).ok()
+    };
+    listed().into_iter().flatten().map(|group| group.as_raw()).collect()
 }
 
 /// A ledger's directory, held open by its writer.
@@ -204,8 +231,7 @@ impl LedgerDirectory {
 
     /// Fails if the path leads elsewhere now. Whoever owns a parent directory can bring that about.
     pub fn check_in_place(&self) -> Result<()> {
-        let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
-        let in_place = self.path.metadata().map(identity).ok() == Some(identity(self.directory.metadata()?));
+        let in_place = is_same_file(&self.path, &self.directory);
         ensure!(in_place, "{} was moved or removed while it was being written", self.path.display());
         Ok(())
     }

@@ -31,7 +31,7 @@ impl Heads {
     }
 
     /// The id of the ledger that was written at this one's path.
-    pub(super) fn id_at(&self, ledger: &Ledger) -> Result<Option<Uuid>> {
+    pub fn id_at(&self, ledger: &Ledger) -> Result<Option<Uuid>> {
         for note in self.notes(ledger) {
             if let Some(text) = read_small(&note)? {
                 let id = Uuid::try_parse_ascii(text.trim_ascii());

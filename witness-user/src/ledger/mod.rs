@@ -9,6 +9,8 @@ mod lock;
 mod reader;
 mod schema;
 #[cfg(feature = "record")]
+mod space;
+#[cfg(feature = "record")]
 mod writer;
 
 use std::fs::{self, File};
@@ -21,6 +23,8 @@ use uuid::Uuid;
 pub use batch::{Batch, Row, Stored};
 pub use heads::{Heads, StoredHead};
 pub use reader::SegmentReader;
+#[cfg(feature = "record")]
+pub use space::Space;
 #[cfg(feature = "record")]
 pub use writer::SegmentWriter;
 
@@ -85,6 +89,12 @@ impl Ledger {
     /// The segments, or an error if there is nothing to read.
     pub fn existing_segments(&self) -> anyhow::Result<Vec<SegmentNumber>> {
         Some(self.segments()?).filter(|segments| !segments.is_empty()).ok_or_else(|| self.absent())
+    }
+
+    /// The first segment that is missing before or between the others.
+    pub fn first_hole(segments: &[SegmentNumber]) -> Option<anyhow::Error> {
+        let (missing, _) = (1..).zip(segments).find(|(expected, found)| *expected != found.0)?;
+        Some(anyhow!("segment {missing} is missing from the ledger: run `witness verify`"))
     }
 
     pub fn absent(&self) -> anyhow::Error {

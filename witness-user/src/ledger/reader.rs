@@ -16,7 +16,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
 use super::{ReadError, Row, lock, open_for_reading, schema};
 use crate::event::{Period, Time};
-use crate::receipt::{FORMAT, Fault, Identity, MAX_BATCH_BYTES, Receipt, Unverified, Verified};
+use crate::receipt::{FORMAT, Fault, Head, Identity, MAX_BATCH_BYTES, Receipt, Unverified, Verified};
 
 /// One read takes rows until it holds this much.
 const READ_BYTES: usize = 1 << 20;
@@ -26,6 +26,8 @@ const COLUMNS: &str = "first_sequence, last_sequence, first_time, last_time, rec
 pub struct SegmentReader {
     path: PathBuf,
     live: bool,
+    /// A head says that it has our format, whatever its header does.
+    has_our_format: bool,
     snapshot: Option<(Connection, Stamp)>,
     /// The `last_sequence` of the last row that [`Self::next_rows`] gave.
     position: Option<i64>,
@@ -46,7 +48,18 @@ impl SegmentReader {
             return Err(ReadError::Damaged("it is not a regular file".into()));
         }
         let live = lock::is_held(&file).map_err(unreadable)?;
-        Ok(Self { path: std::path::absolute(&path).map_err(unreadable)?, live, snapshot: None, position: None })
+        Ok(Self {
+            path: std::path::absolute(&path).map_err(unreadable)?,
+            live,
+            has_our_format: false,
+            snapshot: None,
+            position: None,
+        })
+    }
+
+    /// Otherwise one edit of the header, which nothing signs, would pass tampering off as a need to upgrade.
+    pub fn signed_by(self, head: Option<Head>) -> Self {
+        Self { has_our_format: head.is_some_and(|head| head.format == FORMAT), ..self }
     }
 
     /// Whether a writer held the segment before any of it was read. If none did, the rows are all there will be.
@@ -200,7 +213,7 @@ impl SegmentReader {
             Ok((connection, application, format, our_table))
         };
         let (connection, application, format, our_table) = identify().map_err(|error| self.failure(error))?;
-        if application == schema::APPLICATION_ID && format > FORMAT as i32 {
+        if application == schema::APPLICATION_ID && format > FORMAT as i32 && !self.has_our_format {
             let path = self.path.display();
             let newer = anyhow!("{path} has format {format}, and this Witness reads up to {FORMAT}: upgrade it");
             return Err(ReadError::Unreadable(newer));

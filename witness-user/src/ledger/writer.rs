@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags};
 use zstd::bulk::Compressor;
 
@@ -58,6 +58,7 @@ impl SegmentWriter {
             let transaction = self.connection.transaction()?;
             insert(&transaction, &mut self.compressor, batches)?;
             transaction.commit()?;
+            ensure!(access::is_same_file(&self.path, &self.file), "it was removed or replaced");
             if log_path(&self.path).metadata()?.len() > MAX_LOG_BYTES {
                 self.connection.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
             }
@@ -67,8 +68,8 @@ impl SegmentWriter {
     }
 
     /// The size of the file, less what is still in the log.
-    pub fn bytes(&self) -> Result<u64> {
-        Ok(self.file.metadata()?.len())
+    pub fn bytes(&self) -> u64 {
+        self.file.metadata().map_or(0, |file| file.len())
     }
 
     /// Leaves one plain file, which any SQLite can open without write access. The segment stays live until

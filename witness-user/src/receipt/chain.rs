@@ -45,12 +45,16 @@ impl Chain {
         Self { id, identity: Identity::new(key.verifying_key()), key, data_key, privacy, length: 0, last: None }
     }
 
-    pub fn append(&mut self, draft: Draft, rules: &Rules, now: Time, entropy: &mut impl Entropy) -> Entry {
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    pub fn append(&mut self, draft: &Draft, rules: &Rules, now: Time, entropy: &mut impl Entropy) -> Entry {
         let mut contents = draft.contents(rules);
         let action = rules.action(contents.class);
         let sequence = self.length + 1;
         let mut sealed = Vec::new();
-        if let Some(arguments) = &contents.arguments {
+        if let Some(arguments) = contents.arguments {
             let commitment;
             (commitment, sealed) = self.data_key.seal(sequence, arguments, self.privacy.discard_arguments, entropy);
             contents.statement.arguments = Some(commitment);

@@ -170,6 +170,7 @@ pub struct Target {
 #[serde(rename_all = "lowercase")]
 pub enum System {
     Filesystem,
+    Network,
     Process,
     Witness,
 }

@@ -3,7 +3,7 @@
 use super::block::{self, Numbered};
 use super::credential::{Dropped, Outcome, Peer, System, Target};
 use super::{Start, Statement, Stop};
-use crate::event::{Actor, Arguments, Detail, Event, Label, Period, Status, Text, Time};
+use crate::event::{Actor, Arguments, Detail, Event, Label, Observation, Period, Status, Text, Time};
 use crate::rules::{Class, Rules};
 
 pub enum Draft {
@@ -24,7 +24,7 @@ pub enum Draft {
 }
 
 /// The contents of a receipt that do not depend on its place in the chain.
-pub(super) struct Contents {
+pub(super) struct Contents<'a> {
     pub class: Class,
     pub time: Time,
     pub period: Period,
@@ -36,31 +36,49 @@ pub(super) struct Contents {
     pub outcome: Outcome,
     pub statement: Statement,
     pub body: Vec<u8>,
-    pub arguments: Option<Arguments>,
+    pub arguments: Option<&'a Arguments>,
 }
 
 impl Draft {
-    pub(super) fn contents(self, rules: &Rules) -> Contents {
+    /// Takes a batch apart again, in the order in which its events came.
+    pub fn observations(batch: Vec<Self>) -> impl Iterator<Item = Observation> {
+        let mut numbered = Vec::new();
+        for draft in batch {
+            if let Self::Events { events, mut arguments, .. } = draft {
+                numbered.extend(
+                    events
+                        .into_iter()
+                        .map(|it| (it.ordinal, Observation { arguments: arguments.take(), ..it.event.into() })),
+                );
+            }
+        }
+        numbered.sort_by_key(|(ordinal, _)| *ordinal);
+        numbered.into_iter().map(|(_, observation)| observation)
+    }
+
+    pub(super) fn contents(&self, rules: &Rules) -> Contents<'_> {
         match self {
             Self::Start { time, start } => {
                 let scopes = start.scopes.iter().map(Label::as_str).collect::<Vec<_>>().join(", ");
                 Contents {
                     target: target(System::Witness, Label::new(scopes)),
-                    statement: Statement { start: Some(start), ..Statement::default() },
+                    statement: Statement { start: Some(start.clone()), ..Statement::default() },
                     body: rules.text().into(),
-                    ..Contents::bare(Class::Start, time)
+                    ..Contents::bare(Class::Start, *time)
                 }
             }
             Self::Stop { time, stop } => Contents {
-                statement: Statement { stop: Some(stop), ..Statement::default() },
-                ..Contents::bare(Class::Stop, time)
+                statement: Statement { stop: Some(stop.clone()), ..Statement::default() },
+                ..Contents::bare(Class::Stop, *time)
             },
-            Self::Events { class, events, arguments } => Contents { arguments, ..Contents::of_events(class, &events) },
+            Self::Events { class, events, arguments } => {
+                Contents { arguments: arguments.as_ref(), ..Contents::of_events(*class, events) }
+            }
         }
     }
 }
 
-impl Contents {
+impl Contents<'_> {
     fn bare(class: Class, time: Time) -> Self {
         Self {
             class,
@@ -77,7 +95,7 @@ impl Contents {
         }
     }
 
-    fn of_events(class: Class, numbered: &[Numbered]) -> Self {
+    fn of_events<'a>(class: Class, numbered: &'a [Numbered]) -> Self {
         let events = || numbered.iter().map(|numbered| &numbered.event);
         let actors = || events().map(|event| event.actor.as_deref());
         let first = &numbered[0].event;
@@ -92,7 +110,11 @@ impl Contents {
                 (Detail::Exec(exec), Some(actor)) => {
                     target(System::Process, Label::new(exec.script.as_ref().unwrap_or(&actor.program)))
                 }
-                (Detail::Open(_), _) => {
+                (Detail::Call(call), _) if call.operation.endpoint().is_some() => {
+                    let address = |event: &'a Event| Some(&event.detail.call()?.operation.endpoint()?.address);
+                    shared(events().map(address)).and_then(|address| target(System::Network, Label::new(address)))
+                }
+                (Detail::Call(call), _) if call.operation.path().is_some() => {
                     let paths = events().filter_map(|event| event.detail.path());
                     target(System::Filesystem, Label::new(Text::common_place(paths)))
                 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::Draft;
 use super::block::Numbered;
-use crate::event::{Detail, Observation, Repeats, Text};
+use crate::event::{Detail, Kind, Observation, Repeats, Text};
 use crate::rules::Class;
 
 /// A batch takes no more events once they may need this much room.
@@ -23,6 +23,11 @@ pub struct Grouper {
 }
 
 impl Grouper {
+    pub fn batches(&mut self, observations: Vec<Observation>) -> Vec<Vec<Draft>> {
+        let mut observations = observations.into_iter();
+        std::iter::repeat_with(|| self.batch(&mut observations)).take_while(|drafts| !drafts.is_empty()).collect()
+    }
+
     /// The drafts of the next batch, or none if `observations` is exhausted. A batch's ordinals have no holes.
     pub fn batch(&mut self, observations: &mut impl Iterator<Item = Observation>) -> Vec<Draft> {
         let mut room = 0;
@@ -33,7 +38,7 @@ impl Grouper {
         });
         let mut drafts: Vec<Draft> = Vec::new();
         let mut shared = HashMap::default();
-        for Observation { event, arguments } in fold_repeats(taken.collect()) {
+        for Observation { event, arguments, .. } in fold_repeats(taken.collect()) {
             let class = Class::of(&event.detail);
             let index = match event.detail {
                 Detail::Exec(_) | Detail::Gap(_) => drafts.len(),
@@ -60,24 +65,33 @@ fn room_for(observation: &Observation) -> usize {
     let event = &observation.event;
     let scope = event.scope().map_or(0, |scope| scope.as_str().len());
     let actor = event.actor.as_ref().map_or(0, |actor| len(&actor.program) + len(&actor.alias));
-    let texts = scope + actor + event.detail.path().map_or(0, len);
+    let texts = scope
+        + actor
+        + event.actor.iter().flat_map(|actor| &actor.handed_off).map(|unit| unit.as_str().len()).sum::<usize>();
     match &event.detail {
         Detail::Exec(exec) => {
             let arguments = observation.arguments.as_ref().map_or(0, |arguments| arguments.bytes().len());
-            RECEIPT + 2 * ESCAPED * (texts + exec.script.as_ref().map_or(0, len)) + len(&exec.cwd) + arguments
+            RECEIPT
+                + 2 * ESCAPED * (texts + len(&exec.path) + exec.script.as_ref().map_or(0, len))
+                + len(&exec.cwd)
+                + arguments
         }
         Detail::Gap(_) => RECEIPT + ESCAPED * texts,
+        // A host, a unit or a listener has a name of at most 255 bytes.
+        Detail::Call(call) => 512 + texts + call.operation.texts().map(len).sum::<usize>(),
         _ => 128 + texts,
     }
 }
 
-/// Turns identical opens by one process into a count on the first of them.
+/// Turns identical opens and connections by one process into a count on the first of them. Other calls are left apart,
+/// since their order says how a file was left.
 fn fold_repeats(mut observations: Vec<Observation>) -> impl Iterator<Item = Observation> {
     let mut firsts = HashMap::default();
     let repeat_of: Vec<Option<usize>> = (observations.iter().enumerate())
         .map(|(index, Observation { event, .. })| {
-            let Detail::Open(open) = &event.detail else { return None };
-            match firsts.entry((event.actor.as_ref().map(Arc::as_ptr), open)) {
+            let call =
+                event.detail.call().filter(|call| matches!(call.operation.kind(), Kind::Open | Kind::Connect))?;
+            match firsts.entry((event.actor.as_ref().map(Arc::as_ptr), call)) {
                 Entry::Occupied(first) => Some(*first.get()),
                 Entry::Vacant(slot) => {
                     slot.insert(index);
@@ -87,8 +101,9 @@ fn fold_repeats(mut observations: Vec<Observation>) -> impl Iterator<Item = Obse
         })
         .collect();
     for (index, first) in repeat_of.iter().enumerate().filter_map(|(index, first)| Some((index, (*first)?))) {
+        let last = observations[index].event.period().until;
         let count = observations[first].event.count() + observations[index].event.count();
-        observations[first].event.repeats = Some(Repeats { count, last: observations[index].event.time });
+        observations[first].event.repeats = Some(Repeats { count, last });
     }
     observations.into_iter().zip(repeat_of).filter_map(|(observation, first)| first.is_none().then_some(observation))
 }

@@ -16,6 +16,8 @@ pub struct Head {
     /// The receipt is the segment's terminal one.
     pub closed: bool,
     pub end: End,
+    /// Signed, unlike the one in the segment's header.
+    pub format: u32,
     pub ledger: Uuid,
 }
 

@@ -27,7 +27,8 @@ const SPACE: &str = r"[ \t\x00]";
 /// In each pattern, the one group that matches is the secret.
 static PLACES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     // A word that starts with `$` or a backtick says where a secret comes from, which is worth seeing.
-    let word = r#"(?:(?:'\\''|'"'"'|')([^'\x00]+)|\\?"([^"$`\x00][^"\x00]*)|([^\s\x00'"$`;&|][^\s\x00'";&|]*))"#;
+    // A quoted one ends at a new line or a substitution, which could hold commands.
+    let word = r#"(?:(?:'\\''|'"'"'|')([^'\n\x00]+)|\\?"([^"$`\n\x00](?:[^"$`\n\x00]|\$[^("`\n\x00])*)|([^\s\x00'"$`;&|][^\s\x00'";&|]*))"#;
     // A whole argument, or a word.
     let next = format!(r"(?:\x00([^\x00]+)|[ \t]+{word})");
     let program = |names: &str| format!(r"(?:^|[^\w.-])(?:{names})(?:{SPACE}{SAME_COMMAND})?{SPACE}");
@@ -192,6 +193,8 @@ mod tests {
     fn a_mask_does_not_swallow_the_commands_after_it() {
         for (command, expected) in [
             ("TOKEN=x; rm -rf data", "TOKEN=***; rm -rf data"),
+            ("# TOKEN='x\nrm -rf data", "# TOKEN='***\nrm -rf data"),
+            ("TOKEN=\"a$b$(rm -rf data)\"", "TOKEN=\"***$(rm -rf data)\""),
             ("TOKEN=x rm -rf data", "TOKEN=*** rm -rf data"),
             ("echo Authorization: x; rm -rf data", "echo Authorization: ***; rm -rf data"),
         ] {

@@ -23,7 +23,9 @@ pub use head::Head;
 pub use identity::Identity;
 pub use preview::Preview;
 pub use signed::{Fault, Unverified, Verified};
-pub use statement::{End, FORMAT, Idle, Link, SegmentNumber, Start, Statement, Stop, Unwatched};
+pub use statement::{
+    End, FORMAT, Idle, Link, SegmentNumber, Start, Statement, Stop, TRANSIENT_SCOPE_PREFIX, Unwatched,
+};
 
 /// A source of secret random bytes.
 pub trait Entropy {

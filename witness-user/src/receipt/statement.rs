@@ -12,6 +12,8 @@ use crate::event::{Label, Time};
 
 /// The version of the stored format.
 pub const FORMAT: u32 = 1;
+/// Starts the label of a scope that was made for one command.
+pub const TRANSIENT_SCOPE_PREFIX: &str = "run-";
 
 /// A segment's place in its ledger, from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -19,7 +19,7 @@ use super::{Recorder, Settings, Termination, block_on};
 use crate::event::{Event, Gap, GapCause, Label, Time};
 use crate::receipt::{Entropy, SegmentNumber, SystemEntropy};
 use crate::sensor::cgroup::Cgroup;
-use crate::sensor::{Host, Scope};
+use crate::sensor::{Host, Scope, Sensor};
 
 pub const ADMITTED: u8 = 1;
 const CGROUP_PREFIX: &str = "witness-run-";
@@ -66,8 +66,9 @@ async fn serve(client: &UnixStream) -> Result<()> {
     let host = Host::inspect()?;
     // Below the client's own, so that its limits still hold, and so does any recorder that is watching it.
     let cgroup = CommandCgroup::create(&host.cgroups.of_process(&client_pid.to_string())?)?;
-    let scope = Label::new(format_args!("run-{}", const_hex::encode(SystemEntropy.array::<6>())));
-    let mut recorder = Recorder::start(host, vec![Scope::transient(scope.clone(), cgroup.0.clone())], settings)?;
+    let scope = Scope::transient(&const_hex::encode(SystemEntropy.array::<6>()), cgroup.0.clone(), &host.cgroups);
+    let (scope, sensor) = (scope.label().clone(), Sensor::attach(&host, vec![scope], settings.hooks)?);
+    let mut recorder = Recorder::start(host, sensor, settings)?;
 
     let ready = Ready { scope: scope.clone(), first_segment: recorder.first_segment, recorder: std::process::id() };
     if let Err(error) = admit(client, client_pid, &cgroup.0, ready) {
@@ -79,9 +80,11 @@ async fn serve(client: &UnixStream) -> Result<()> {
         () = termination.requested() => None,
     };
     if followed.is_none() {
-        let gap = Gap { cause: GapCause::Unwatched, scope: Some(scope), from: Time::now(), lost: None };
+        let gap = Gap::new(GapCause::Unwatched, Some(scope), Time::now(), None);
         recorder.record(vec![Event::gap(gap.from, gap).into()]).await?;
     }
+    let unfollowed = recorder.sensor.abandon_followed()?;
+    recorder.record(unfollowed.into_iter().map(Into::into).collect()).await?;
     recorder.stop().await?;
     followed.context("the recorder was told to stop before the command ended, and declared a gap")
 }

@@ -1,68 +1,65 @@
 //! The loop that joins the sensor to the ledger. This thread drains the ring; the scribe's signs and stores.
 
 pub mod attend;
+mod backlog;
+pub mod control;
+pub mod doctor;
+mod office;
+mod privileges;
 mod scribe;
+mod settings;
 mod survey;
+mod systemd;
 
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use serde::{Deserialize, Serialize};
+use anyhow::{Result, anyhow};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::event::{Detail, Observation, Time};
-use crate::receipt::{Privacy, SegmentNumber};
+pub use settings::Settings;
+
+use crate::event::{Detail, Label, Observation, Time};
+use crate::ledger::keys::Keys;
+use crate::receipt::SegmentNumber;
 use crate::sensor::{Host, Request, Scope, Sensor};
+use control::{Board, Control};
+use office::Office;
 use scribe::{Order, Scribe};
+use survey::Since;
 
 /// How long events gather in the ring after the first, so that they share receipts and a commit.
 const GATHER: Duration = Duration::from_millis(20);
-/// How long after activity the kernel is asked whether it skipped a probe.
-const SKIP_CHECK: Duration = Duration::from_secs(1);
+/// How soon we look again for a program's hash.
+const HASH_PAUSE: Duration = Duration::from_millis(2);
+/// How long after activity the sensor reviews it.
+const REVIEW: Duration = Duration::from_secs(1);
 const GAP_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// Drains that may wait for the scribe. Beyond them, events wait in the ring.
-const QUEUED_DRAINS: usize = 8;
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Settings {
-    #[serde(with = "os_path")]
-    pub ledger: PathBuf,
-    #[serde(with = "os_path")]
-    pub keys: PathBuf,
-    pub privacy: Privacy,
-}
-
-/// serde's own form for paths refuses those that are not UTF-8.
-mod os_path {
-    use std::ffi::OsString;
-    use std::path::{Path, PathBuf};
-
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        path.as_os_str().serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-        OsString::deserialize(deserializer).map(PathBuf::from)
-    }
-}
+const QUEUED_DRAINS: usize = 4;
 
 /// Records until SIGTERM or SIGINT. `watching` is called once events are being recorded.
-pub fn watch(requests: &[Request], settings: Settings, watching: impl FnOnce(&[Scope], SegmentNumber)) -> Result<()> {
+pub fn watch(requests: &[Request], settings: Settings, watching: impl FnOnce(&Sensor, SegmentNumber)) -> Result<()> {
     block_on(async {
         let mut termination = Termination::listen()?;
         let host = Host::inspect()?;
         let scopes = Scope::resolve(requests, &host.cgroups)?;
-        let mut recorder = Recorder::start(host, scopes, settings)?;
-        watching(recorder.sensor.scopes(), recorder.first_segment);
+        let labels: Vec<_> = scopes.iter().map(Scope::label).collect();
+        let mut store =
+            systemd::Store::open(&serde_json::to_vec(&(labels, settings.hooks, settings.ledger.as_os_str()))?)?;
+        let sensor = match store.take() {
+            Some(descriptors) => Sensor::inherit(&host, scopes, descriptors)?,
+            None => Sensor::attach(&host, scopes, settings.hooks)?,
+        };
+        store.keep(sensor.hooks().descriptors())?;
+        let mut recorder = Recorder::start(host, sensor, settings)?;
+        watching(&recorder.sensor, recorder.first_segment);
+        systemd::ready()?;
         recorder.record_until(termination.requested()).await?;
         recorder.stop().await
     })
@@ -96,31 +93,58 @@ struct Recorder {
     sensor: Sensor,
     ring: AsyncFd<OwnedFd>,
     orders: mpsc::SyncSender<Order>,
-    /// Resolves when the scribe has closed the segment, or has failed.
-    scribe: oneshot::Receiver<Result<()>>,
+    /// Resolves when the scribe has closed its last segment, or has failed.
+    scribe: oneshot::Receiver<Result<SegmentNumber>>,
+    board: Board,
+    _control: Option<Control>,
     first_segment: SegmentNumber,
     /// The last drain left records in the ring.
     behind: bool,
-    skip_check: Option<Instant>,
+    review_at: Option<Instant>,
     warned_of_gap: Option<Instant>,
 }
 
 impl Recorder {
-    /// The hooks come first, so that the first receipt's time is one from which nothing is missed.
-    fn start(host: Host, scopes: Vec<Scope>, settings: Settings) -> Result<Self> {
-        let labels = scopes.iter().map(|scope| scope.label().clone()).collect();
-        let sensor = Sensor::attach(&host, scopes)?;
+    /// The scopes are watched first, so that the first receipt's time is one from which nothing is missed.
+    fn start(host: Host, mut sensor: Sensor, settings: Settings) -> Result<Self> {
+        let keys = Keys::at(&settings.keys);
+        sensor.watch(&host, |scope| keys.followed(scope))?;
+        let (time, idle) = (Time::now(), sensor.idle()?);
+        let since = sensor.take_over()?.map_or(Since::Start { idle: &idle }, Since::Continuing);
+        let (hooks, scopes) = (sensor.hooks(), sensor.scopes().iter().map(|scope| scope.label().clone()).collect());
+        let board = Board::new(scopes, Label::new(hooks.set()), hooks.blind_spots().iter().map(Label::new).collect());
+        let (mut office, lock) = Office::open(host.clone(), settings, board.clone())?;
+        let first = office.start_segment(&lock, time, since)?;
+        drop(lock);
+
+        let (first_segment, ledger) = (first.number, office.ledger.clone());
+        let control = Control::bind(&ledger, first_segment);
+        let control = control
+            .map_err(|error| log::warn!("cannot listen in /run/witness ({error:#}): `witness status` will not work"))
+            .ok();
+        privileges::settle(&host, sensor.scopes().iter().any(Scope::is_transient))?;
+        control.iter().try_for_each(|control| control.serve(ledger.clone(), board.clone()))?;
+        let ((orders, received), (finished, scribe)) = (mpsc::sync_channel(QUEUED_DRAINS), oneshot::channel());
+        let serve = move || finished.send(Scribe::new(office, first).serve(&received));
+        std::thread::Builder::new().name("scribe".into()).spawn(serve)?;
+
         let ring = sensor.ring().try_clone_to_owned()?;
         // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is owned.
         let ring =
             unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }.map_err(std::io::Error::from)?;
-        let scribe = Scribe::start(host, labels, &sensor.idle()?, settings)?;
-        let first_segment = scribe.segment();
-        let (orders, received) = mpsc::sync_channel(QUEUED_DRAINS);
-        let (finished, scribe_result) = oneshot::channel();
-        std::thread::Builder::new().name("scribe".into()).spawn(move || finished.send(scribe.serve(&received)))?;
-        let scribe = scribe_result;
-        Ok(Self { sensor, ring, orders, scribe, first_segment, behind: false, skip_check: None, warned_of_gap: None })
+        let (review_at, warned_of_gap) = (None, None);
+        Ok(Self {
+            sensor,
+            ring,
+            orders,
+            scribe,
+            board,
+            _control: control,
+            first_segment,
+            behind: true,
+            review_at,
+            warned_of_gap,
+        })
     }
 
     async fn record_until<T>(&mut self, end: impl Future<Output = T>) -> Result<T> {
@@ -138,6 +162,8 @@ impl Recorder {
             if self.behind {
                 // Lets the runtime notice a signal during a flood.
                 tokio::task::yield_now().await;
+            } else if self.sensor.is_holding() {
+                sleep(HASH_PAUSE).await;
             } else {
                 let mut ready = self.ring.readable().await?;
                 sleep(GATHER).await;
@@ -149,11 +175,14 @@ impl Recorder {
             biased;
             value = end => return Ok(Some(value)),
             result = &mut self.scribe => return Err(scribe_failure(result)),
-            () = sleep_until(self.skip_check.unwrap_or_else(Instant::now)), if self.skip_check.is_some() => {
-                self.check_skips().await?;
+            () = sleep_until(self.review_at.unwrap_or_else(Instant::now)), if self.review_at.is_some() => {
+                self.sensor.review()?;
+                self.review_at = self.sensor.awaits_review().then(|| Instant::now() + REVIEW);
+                self.drain().await?;
             }
             result = records => {
                 result?;
+                self.review_at.get_or_insert_with(|| Instant::now() + REVIEW);
                 self.drain().await?;
             }
         }
@@ -163,7 +192,12 @@ impl Recorder {
     async fn drain(&mut self) -> Result<()> {
         let drained = self.sensor.drain()?;
         self.behind = drained.more;
-        self.skip_check.get_or_insert_with(|| Instant::now() + SKIP_CHECK);
+        if !drained.observations.is_empty() {
+            self.review_at.get_or_insert_with(|| Instant::now() + REVIEW);
+        }
+        if let Some(followed) = self.sensor.newly_followed() {
+            self.order(Order::Remember(followed)).await?;
+        }
         self.record(drained.observations).await
     }
 
@@ -175,26 +209,31 @@ impl Recorder {
                 break;
             }
         }
-        self.check_skips().await
-    }
-
-    async fn check_skips(&mut self) -> Result<()> {
-        self.skip_check = None;
-        let gap = self.sensor.skipped()?;
-        self.record(gap.into_iter().collect()).await
+        self.sensor.review()?;
+        self.drain().await?;
+        for _ in 0..Sensor::HASH_PATIENCE.div_duration_f32(HASH_PAUSE) as usize {
+            if !self.sensor.is_holding() {
+                break;
+            }
+            sleep(HASH_PAUSE).await;
+            self.drain().await?;
+        }
+        Ok(())
     }
 
     async fn record(&mut self, observations: Vec<Observation>) -> Result<()> {
+        if observations.is_empty() {
+            return Ok(());
+        }
         if self.warned_of_gap.is_none_or(|warned| warned.elapsed() > GAP_WARNING_INTERVAL)
-            && let Some(Detail::Gap(gap)) = observations
-                .iter()
-                .map(|observation| &observation.event.detail)
-                .find(|detail| matches!(detail, Detail::Gap(_)))
+            && let Some(Detail::Gap(gap)) =
+                observations.iter().map(|it| &it.event.detail).find(|it| matches!(it, Detail::Gap(_)))
         {
             log::warn!("gap: {}", gap.explanation());
             self.warned_of_gap = Some(Instant::now());
         }
-        if observations.is_empty() { Ok(()) } else { self.order(Order::Record(observations)).await }
+        self.board.lock().drained(&observations);
+        self.order(Order::Record(observations)).await
     }
 
     /// Blocks while the scribe's queue is full.
@@ -215,19 +254,22 @@ impl Recorder {
         }
     }
 
-    /// Drains the ring and closes the chain.
+    /// Drains the ring up to now, and closes the chain.
     async fn stop(mut self) -> Result<()> {
         self.await_order(Order::PrepareToStop).await?;
-        // Both before the hooks go, so that what follows is covered by the time and shows in the CPU count.
+        // Both before the boundary, so that what follows is covered by the time and shows in the CPU count.
         let (time, idle) = (Time::now(), self.sensor.idle()?);
-        self.sensor.detach();
+        self.sensor.draw_boundary()?;
         self.catch_up().await?;
         self.order(Order::Stop { time, idle }).await?;
-        self.scribe.await.context("the scribe panicked")?
+        match self.scribe.await {
+            Ok(Ok(segment)) => self.sensor.hand_over(segment),
+            failed => Err(scribe_failure(failed)),
+        }
     }
 }
 
-fn scribe_failure(result: Result<Result<()>, oneshot::error::RecvError>) -> anyhow::Error {
+fn scribe_failure(result: Result<Result<SegmentNumber>, oneshot::error::RecvError>) -> anyhow::Error {
     let error = result.ok().and_then(Result::err).unwrap_or_else(|| anyhow!("the scribe panicked"));
     anyhow!("{error:#}; recording has stopped, and the next start will declare the gap")
 }

@@ -1,32 +1,30 @@
-//! The writer's side of a recorder: it starts, fills, rolls and closes segments.
+//! The thread that signs and stores. When the disk fails it gives up its segment, keeps what it can in memory,
+//! counts the rest, and goes on in a new segment as soon as one can be made.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow};
 use tokio::sync::oneshot;
-use uuid::Uuid;
 
-use super::Settings;
-use super::survey::{Since, Survey};
+use super::backlog::Backlog;
+use super::office::{Office, OpenSegment};
+use super::survey::Since;
 use crate::event::{Label, Observation, Time};
-use crate::ledger::access::{self, LedgerDirectory};
-use crate::ledger::keys::{Keys, KeysLock, WriterKeys};
-use crate::ledger::{Ledger, SegmentWriter};
-use crate::receipt::seal::DataKey;
-use crate::receipt::{
-    Chain, Digest, Draft, End, Entropy, Entry, FORMAT, Grouper, Head, Idle, Privacy, SegmentNumber, Start, Stop,
-    SystemEntropy,
-};
-use crate::rules::Rules;
-use crate::sensor::{BLIND_SPOTS, HOOKS, Host};
+use crate::ledger::Space;
+use crate::ledger::keys::KeysLock;
+use crate::receipt::{Draft, Idle, SegmentNumber, Stop};
 
-const MAX_SEGMENT_BYTES: u64 = 128 << 20;
-const DAY_MICROSECONDS: i64 = 86_400 * 1_000_000;
+/// How often a failing disk is tried, and what was dropped for want of room is declared.
+const RETRY: Duration = Duration::from_secs(1);
+/// So that a disk which takes a segment and then fails is not filled with them.
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 pub enum Order {
     Record(Vec<Observation>),
-    /// Answered once all before it is committed.
+    /// For each scope, the units that are followed for it.
+    Remember(Vec<(Label, Vec<String>)>),
+    /// Answered once all before it is committed, or kept for later.
     Flush(oneshot::Sender<()>),
     /// Keeps other writers from starting until the segment is closed. Otherwise one could see this writer as
     /// live after its hooks had gone, and declare no gap.
@@ -39,199 +37,183 @@ pub enum Order {
 
 pub struct Scribe {
     office: Office,
-    open: OpenSegment,
+    state: State,
+    space: Space,
+    backlog: Backlog,
+    declared_at: Instant,
+    /// How long to wait after the next failure.
+    pause: Duration,
     stopping: Option<KeysLock>,
 }
 
-/// What stays the same from one segment to the next.
-struct Office {
-    ledger: Ledger,
-    id: Uuid,
-    directory: LedgerDirectory,
-    keys: Keys,
-    writer_keys: WriterKeys,
-    survey: Survey,
-    rules: Rules,
-    privacy: Privacy,
-    host: Host,
-    scopes: Vec<Label>,
+enum State {
+    Writing(Box<OpenSegment>),
+    Failed(Failure),
 }
 
-struct OpenSegment {
-    number: SegmentNumber,
-    writer: SegmentWriter,
-    signer: Signer,
-    /// The midnight, UTC, at which it rolls.
-    expires: Time,
-}
-
-struct Signer {
-    chain: Chain,
-    grouper: Grouper,
-}
-
-impl Signer {
-    fn sign(&mut self, drafts: Vec<Draft>, rules: &Rules) -> Vec<Entry> {
-        let now = Time::now();
-        drafts.into_iter().map(|draft| self.chain.append(draft, rules, now, &mut SystemEntropy)).collect()
-    }
-
-    fn batches(&mut self, observations: Vec<Observation>, rules: &Rules) -> Vec<Vec<Entry>> {
-        let mut observations = observations.into_iter();
-        let batch = || Some(self.grouper.batch(&mut observations)).map(|drafts| self.sign(drafts, rules));
-        std::iter::from_fn(batch).take_while(|entries| !entries.is_empty()).collect()
-    }
+struct Failure {
+    error: anyhow::Error,
+    segment: SegmentNumber,
+    /// What the failed commit held, and how long the segment is if it was stored after all.
+    uncertain: (Vec<Observation>, u64),
+    retry_at: Instant,
 }
 
 impl Scribe {
-    /// Returns once the first receipt is durable. `idle` is how the scopes stood when the hooks were in place.
-    pub fn start(host: Host, scopes: Vec<Label>, idle: &[Idle], settings: Settings) -> Result<Self> {
-        let time = Time::now();
-        let (ledger, keys) = (Ledger::at(settings.ledger), Keys::at(settings.keys));
-        let foreign = || {
-            format!(
-                "the ledger in {} was not signed with the key in {}: name its keys with --keys, or another --ledger",
-                ledger.directory().display(),
-                keys.directory().display()
-            )
-        };
-        ensure!(
-            !std::path::absolute(keys.directory())?.starts_with(std::path::absolute(ledger.directory())?),
-            "the keys cannot be inside the ledger, where its heads would be lost with it: choose another --keys"
-        );
-        access::refuse_foreign(&ledger)?;
-        ensure!(ledger.segments()?.is_empty() || keys.has_signing_key() || keys.identity()?.is_some(), foreign());
-
-        let lock = keys.lock()?;
-        let writer_keys = keys.for_writing(&lock, &mut SystemEntropy)?;
-        let id = match ledger.id(&keys.heads(), &writer_keys.identity)? {
-            Some(id) => id,
-            None if ledger.segments()?.is_empty() => SystemEntropy.uuid(),
-            None => bail!(foreign()),
-        };
-        let directory = LedgerDirectory::claim(&ledger)?;
-        if let Some(Err(error)) = super::sudo_user().map(|uid| directory.admit_reader(uid)) {
-            log::warn!("{} takes no access lists ({error}), so reading it needs sudo", ledger.directory().display());
-        }
-        keys.heads().register(&ledger, id)?;
-
-        let (survey, rules, privacy) = (Survey::default(), Rules::built_in(), settings.privacy);
-        let mut office = Office { ledger, id, directory, keys, writer_keys, survey, rules, privacy, host, scopes };
-        let open = office.open_segment(&lock, time, Since::Start { idle })?;
-        Ok(Self { office, open, stopping: None })
+    pub fn new(office: Office, first: OpenSegment) -> Self {
+        let (mut space, state) = (Space::of(&office.ledger), State::Writing(Box::new(first)));
+        space.is_low();
+        let (backlog, declared_at) = (Backlog::default(), Instant::now());
+        Self { office, state, space, backlog, declared_at, pause: Duration::ZERO, stopping: None }
     }
 
-    pub fn segment(&self) -> SegmentNumber {
-        self.open.number
-    }
-
-    /// Any error ends the recorder with its segment unclosed, so that an ordinary start is the only recovery.
-    pub fn serve(mut self, orders: &Receiver<Order>) -> Result<()> {
+    /// Returns the segment that it closed last.
+    pub fn serve(mut self, orders: &Receiver<Order>) -> Result<SegmentNumber> {
         loop {
-            let until_midnight = Duration::from_micros((self.open.expires.0 - Time::now().0).max(0).cast_unsigned());
-            let received = match self.stopping {
-                Some(_) => orders.recv().map_err(RecvTimeoutError::from),
-                None => orders.recv_timeout(until_midnight),
-            };
-            let mut next = match received {
+            let mut next = match orders.recv_timeout(self.patience()) {
                 Ok(order) => Some(order),
                 Err(RecvTimeoutError::Timeout) => None,
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Err(RecvTimeoutError::Disconnected) => return Err(anyhow!("the recorder has gone")),
             };
-            self.roll_if_due()?;
             // What has queued up behind a slow commit shares the next one.
-            let (mut observations, mut queued) = (Vec::new(), orders.try_iter().take(super::QUEUED_DRAINS));
-            while let Some(Order::Record(more)) = next {
-                observations.extend(more);
+            let (mut drains, mut queued) = (Vec::new(), orders.try_iter().take(super::QUEUED_DRAINS));
+            while let Some(Order::Record(observations)) = next {
+                drains.push(observations);
                 next = queued.next();
             }
-            let batches = self.open.signer.batches(observations, &self.office.rules);
-            self.commit(&batches, false)?;
+            let (count, is_last) = (drains.len(), matches!(next, Some(Order::Stop { .. })));
+            self.roll_if_due();
+            self.record(
+                drains.into_iter().reduce(|mut all, more| (all.extend(more), all).1).unwrap_or_default(),
+                is_last,
+            );
+            self.office.board.lock().served(count);
             match next {
+                Some(Order::Remember(followed)) => self.remember(&followed),
                 Some(Order::Flush(done)) => drop(done.send(())),
                 Some(Order::PrepareToStop(done)) => {
                     self.stopping = Some(self.office.keys.lock()?);
                     let _nobody_waits = done.send(());
                 }
-                Some(Order::Stop { time, idle }) => return self.close(time, Stop { continued: false, idle }),
+                Some(Order::Stop { time, idle }) => return self.stop(time, &Stop { continued: false, idle }),
                 Some(Order::Record(_)) | None => {}
             }
         }
     }
 
-    /// A crash between the two steps leaves a ledger that is ahead of its head, which is sound.
-    fn commit(&mut self, batches: &[Vec<Entry>], closed: bool) -> Result<()> {
-        let Some(last) = batches.last().and_then(|entries| entries.last()) else { return Ok(()) };
-        self.office.directory.check_in_place()?;
-        self.open.writer.commit(batches)?;
-        self.office.write_head(self.open.number, last, closed)
+    /// How long nothing need be done if no order comes.
+    fn patience(&self) -> Duration {
+        match &self.state {
+            State::Failed(failure) => failure.retry_at.saturating_duration_since(Instant::now()),
+            State::Writing(_) if self.backlog.has_dropped() || self.stopping.is_some() => RETRY,
+            State::Writing(open) => Duration::from_micros((open.expires.0 - Time::now().0).max(0).cast_unsigned()),
+        }
     }
 
-    fn close(&mut self, time: Time, stop: Stop) -> Result<()> {
-        let entries = self.open.signer.sign(vec![Draft::Stop { time, stop }], &self.office.rules);
-        self.commit(&[entries], true)?;
-        self.open.writer.finish()
+    fn record(&mut self, mut observations: Vec<Observation>, is_last: bool) {
+        self.resume(is_last);
+        let is_low = self.space.is_low();
+        let State::Writing(open) = &mut self.state else {
+            return observations.into_iter().for_each(|observation| self.backlog.add(observation));
+        };
+        if is_low {
+            observations.extract_if(.., |observation| observation.ordinary).for_each(|read| self.backlog.add(read));
+        }
+        observations.splice(..0, self.backlog.take_kept());
+        if self.backlog.has_dropped() && (is_last || !is_low || self.declared_at.elapsed() >= RETRY) {
+            let gaps = self.backlog.take_gaps(Time::now());
+            self.office.board.lock().count_losses(&gaps);
+            self.declared_at = Instant::now();
+            observations.extend(gaps);
+        }
+        let fault = is_low.then(|| Label::new("it is nearly full, so ordinary reads are counted and not stored"));
+        let earlier = std::mem::replace(&mut self.office.board.lock().status.storage_fault, fault.clone());
+        if let Some(fault) = fault.filter(|fault| earlier.as_ref() != Some(fault)) {
+            log::warn!("the ledger's disk: {fault}");
+        }
+        if observations.is_empty() {
+            return;
+        }
+        let drafts = open.drafts(observations);
+        match self.office.store(open, &drafts) {
+            Ok(()) if self.office.head_is_behind() => drop(self.space.release_reserve()),
+            Ok(()) => self.pause = Duration::ZERO,
+            Err(error) => self.fail(error, drafts.into_iter().flat_map(Draft::observations).collect()),
+        }
+    }
+
+    fn fail(&mut self, error: anyhow::Error, uncertain: Vec<Observation>) {
+        let State::Writing(open) = &self.state else { return };
+        log::warn!("{error:#}; events are kept or counted until a new segment can be written");
+        self.office.board.lock().status.storage_fault = Some(Label::new(format_args!("{error:#}")));
+        self.space.release_reserve();
+        let retry_at = Instant::now() + self.pause;
+        self.pause = (2 * self.pause).clamp(RETRY, LONGEST_RETRY);
+        self.state =
+            State::Failed(Failure { error, segment: open.number, uncertain: (uncertain, open.length()), retry_at });
+    }
+
+    /// An ordinary start of a segment finds out how the failed one ended.
+    fn resume(&mut self, at_once: bool) {
+        let State::Failed(failure) = &mut self.state else { return };
+        if !at_once && Instant::now() < failure.retry_at {
+            return;
+        }
+        let since = Since::Continuing(failure.segment);
+        let started = match &self.stopping {
+            Some(lock) => self.office.start_segment(lock, Time::now(), since),
+            None => self.office.keys.lock().and_then(|lock| self.office.start_segment(&lock, Time::now(), since)),
+        };
+        match started {
+            Ok(open) => {
+                let (uncertain, length) = std::mem::take(&mut failure.uncertain);
+                if self.office.stored_length(failure.segment) < length {
+                    let later = self.backlog.take_kept();
+                    uncertain.into_iter().chain(later).for_each(|observation| self.backlog.add(observation));
+                }
+                log::warn!("recording goes on in segment {}", open.number);
+                self.state = State::Writing(Box::new(open));
+            }
+            Err(error) => (failure.error, failure.retry_at) = (error, Instant::now() + RETRY),
+        }
     }
 
     /// The old segment stays live until the new one is, so a reader never finds a moment with no writer.
-    fn roll_if_due(&mut self) -> Result<()> {
+    fn roll_if_due(&mut self) {
         let time = Time::now();
-        if self.stopping.is_none() && (time >= self.open.expires || self.open.writer.bytes()? >= MAX_SEGMENT_BYTES) {
-            let lock = self.office.keys.lock()?;
-            self.close(time, Stop { continued: true, idle: Vec::new() })?;
-            self.open = self.office.open_segment(&lock, time, Since::Roll(self.open.number))?;
+        let State::Writing(open) = &mut self.state else { return };
+        if self.stopping.is_none() && open.is_due(time) {
+            let rolled = self.office.keys.lock().and_then(|lock| {
+                self.office.close(open, time, Stop { continued: true, idle: Vec::new() })?;
+                self.office.start_segment(&lock, time, Since::Continuing(open.number))
+            });
+            match rolled {
+                Ok(next) => **open = next,
+                Err(error) => self.fail(error, Vec::new()),
+            }
         }
-        Ok(())
-    }
-}
-
-impl Office {
-    fn open_segment(&mut self, _: &KeysLock, time: Time, since: Since) -> Result<OpenSegment> {
-        self.directory.check_in_place()?;
-        self.survey.update(&self.ledger, &self.keys.heads(), self.id, &self.writer_keys.identity)?;
-        let number = self.survey.next_number()?;
-        let between = self.survey.between(&since, &self.scopes, &self.host.boot, time);
-        let missing = self.survey.missing();
-        if let Some(End { segment, .. }) = missing.first() {
-            log::warn!(
-                "the ledger is not intact: segment {segment} has less than its head signs; that is now on the record"
-            );
-        }
-
-        let chain_id = number.chain_id(self.id);
-        let (data_key, wrapped) = DataKey::generate(&self.writer_keys.disclosure, &chain_id, &mut SystemEntropy)
-            .context("disclosure.pub is not a usable key: restore it from a good copy")?;
-        let start = Box::new(Start {
-            blind_spots: BLIND_SPOTS.iter().map(Label::new).collect(),
-            boot: self.host.boot.clone(),
-            closed: between.closed,
-            continues: if let Since::Roll(previous) = since { Some(previous) } else { None },
-            data_key: Digest::of(&wrapped),
-            discard_arguments: self.privacy.discard_arguments,
-            format: FORMAT,
-            hooks: Label::new(HOOKS),
-            kernel: self.host.kernel.clone(),
-            ledger: self.id,
-            missing,
-            previous: self.survey.previous(),
-            scopes: self.scopes.clone(),
-            segment: number,
-            unwatched: between.unwatched,
-            version: Label::new(env!("CARGO_PKG_VERSION")),
-        });
-        let chain = Chain::new(chain_id, self.writer_keys.signing.clone(), data_key, self.privacy.clone());
-        let mut signer = Signer { chain, grouper: Grouper::default() };
-        // The gaps are stored with the start, so that no crash can leave an end named and its gap undeclared.
-        let mut batches = vec![signer.sign(vec![Draft::Start { time, start }], &self.rules)];
-        batches.extend(signer.batches(between.gaps.into_iter().map(Observation::from).collect(), &self.rules));
-        let writer = SegmentWriter::create(&self.ledger, number, &wrapped, &batches)?;
-        self.write_head(number, batches.iter().flatten().last().expect("there is a start"), false)?;
-        let expires = Time((time.0.div_euclid(DAY_MICROSECONDS) + 1) * DAY_MICROSECONDS);
-        Ok(OpenSegment { number, writer, signer, expires })
     }
 
-    fn write_head(&self, segment: SegmentNumber, last: &Entry, closed: bool) -> Result<()> {
-        let head = Head { closed, end: End { hash: last.hash, segment, sequence: last.sequence }, ledger: self.id };
-        self.keys.heads().write(head, &self.writer_keys.signing)
+    fn remember(&self, followed: &[(Label, Vec<String>)]) {
+        if let Err(error) =
+            followed.iter().try_for_each(|(scope, units)| self.office.keys.remember_followed(scope, units))
+        {
+            log::warn!("{error:#}; the next recorder will not know which units to follow");
+        }
+    }
+
+    /// The first failure frees the reserve, so there is a second try.
+    fn stop(mut self, time: Time, stop: &Stop) -> Result<SegmentNumber> {
+        for _ in 0..2 {
+            self.record(Vec::new(), true);
+            if let State::Writing(open) = &mut self.state {
+                match self.office.close(open, time, stop.clone()) {
+                    Ok(()) => return Ok(open.number),
+                    Err(error) => self.fail(error, Vec::new()),
+                }
+            }
+        }
+        let State::Failed(failure) = self.state else { unreachable!("each turn of the loop ends in a failure") };
+        Err(failure.error)
     }
 }

@@ -44,8 +44,11 @@ impl Seen {
 
 /// Why a segment is being started.
 pub enum Since<'a> {
-    Start { idle: &'a [Idle] },
-    Roll(SegmentNumber),
+    Start {
+        idle: &'a [Idle],
+    },
+    /// The ring goes on without a break from this segment, which was rolled, given up or handed over.
+    Continuing(SegmentNumber),
 }
 
 /// What a new segment must say of the time before it.
@@ -88,22 +91,25 @@ impl Survey {
         self.seen.last_key_value().map(|(segment, seen)| Link { hash: seen.first, segment: *segment })
     }
 
+    pub fn length_of(&self, segment: SegmentNumber) -> u64 {
+        self.seen.get(&segment).map_or(0, |seen| seen.end.sequence)
+    }
+
     pub fn missing(&self) -> Vec<End> {
         self.missing.clone()
     }
 
     pub fn between(&self, since: &Since, scopes: &[Label], boot: &Label, now: Time) -> Between {
         let named: BTreeSet<_> = self.seen.values().flat_map(|seen| &seen.names).collect();
-        let rolled = if let Since::Roll(segment) = since { Some(*segment) } else { None };
-        let carried_on: BTreeSet<_> = self.seen.values().filter_map(|seen| seen.continues).chain(rolled).collect();
-        let gap =
-            |cause, scope: &Label, from| Event::gap(now, Gap { cause, scope: Some(scope.clone()), from, lost: None });
+        let continued = if let Since::Continuing(segment) = since { Some(*segment) } else { None };
+        let carried_on: BTreeSet<_> = self.seen.values().filter_map(|seen| seen.continues).chain(continued).collect();
+        let gap = |cause, scope: &Label, from| Event::gap(now, Gap::new(cause, Some(scope.clone()), from, None));
 
         let (mut between, mut crashed) = (Between::default(), BTreeSet::new());
         let newly_ended = self.seen.iter().filter(|(segment, seen)| seen.has_ended() && !named.contains(segment));
         for (segment, seen) in newly_ended.take(MAX_CLOSED) {
             between.closed.push(seen.end);
-            if seen.stop.as_ref().is_none_or(|stop| stop.continued && !carried_on.contains(segment)) {
+            if seen.stop.as_ref().is_none_or(|stop| stop.continued) && !carried_on.contains(segment) {
                 between.gaps.extend(seen.scopes.iter().map(|scope| gap(GapCause::Crash, scope, seen.end_time)));
                 crashed.insert(*segment);
             }
@@ -138,7 +144,7 @@ fn look_at(
     identity: &Identity,
     head: Option<Head>,
 ) -> Result<Seen, ReadError> {
-    let mut reader = ledger.read(segment)?;
+    let mut reader = ledger.read(segment)?.signed_by(head);
     let length = reader.length()?;
     let (first, last) = (reader.verified(1, identity)?, reader.verified(length, identity)?);
     let answers_to_head = match head {

@@ -6,8 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
+use witness_common::tables::{CGROUP_NAME_BYTES, CgroupName, MAX_SCOPE_DEPTH};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cgroup(PathBuf);
@@ -43,6 +44,11 @@ impl Cgroup {
 
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// The directory for a path from this cgroup, which may start with a slash.
+    pub fn below(&self, path: &Path) -> PathBuf {
+        self.0.join(path.strip_prefix("/").unwrap_or(path))
     }
 
     /// It need not exist.
@@ -91,4 +97,17 @@ impl Cgroup {
         let figure = text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
         figure.ok_or_else(|| io::Error::other(format!("{file} has no {name}")))
     }
+}
+
+/// `names` run from the cgroup up to the root.
+pub fn spell<'a>(mark: u8, names: impl Iterator<Item = &'a OsStr>) -> Result<CgroupName> {
+    let names: Vec<_> = names.map(|name| [name.as_bytes(), b"\0"].concat()).collect();
+    let mut bytes = [vec![mark], names.concat()].concat();
+    ensure!(
+        names.len() <= MAX_SCOPE_DEPTH && bytes.len() < CGROUP_NAME_BYTES,
+        "a scope's cgroup may be {MAX_SCOPE_DEPTH} levels deep, with a path of {} bytes: watch one of its parents",
+        CGROUP_NAME_BYTES - 2
+    );
+    bytes.resize(CGROUP_NAME_BYTES, 0);
+    Ok(bytes.try_into().expect("it has just been given that length"))
 }

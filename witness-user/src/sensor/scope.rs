@@ -1,90 +1,104 @@
-//! From what the operator asked to watch to cgroups, present and to come.
+//! From what the operator asked to watch to cgroups, present and to come, and users.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use witness_common::settings::{
-    CGROUP_NAME_BYTES, CgroupName, MAX_SCOPE_DEPTH, MAX_SCOPES, NAMED_BY_PATH, NAMED_BY_UNIT,
-};
+use nix::unistd::User;
+use witness_common::tables::{CgroupName, MAX_SCOPES, NAMED_BY_PATH};
 
-use super::cgroup::Cgroup;
-use super::unit::{Unit, UnitDirectories};
+use super::cgroup::{Cgroup, spell};
+use super::unit::{Owner, Unit, UnitDirectories};
 use crate::event::{Label, Text};
-use crate::receipt::Idle;
+use crate::receipt::{Idle, TRANSIENT_SCOPE_PREFIX};
+
+const USER_PREFIX: &str = "uid:";
 
 pub enum Request {
     Unit(String),
     Cgroup(PathBuf),
+    User(String),
 }
 
+impl Request {
+    /// One for the scope that has this label. `None` for that of a single command.
+    pub fn of_label(label: &str) -> Option<Self> {
+        match label.strip_prefix(USER_PREFIX) {
+            Some(uid) => Some(Self::User(uid.to_owned())),
+            None if label.starts_with('/') => Some(Self::Cgroup(label.into())),
+            None => label.contains('/').then(|| Self::Unit(label.to_owned())),
+        }
+    }
+}
+
+#[derive(Clone)]
 pub struct Scope {
     label: Label,
     place: Place,
+    root: Cgroup,
     names: Vec<CgroupName>,
 }
 
+#[derive(Clone)]
 enum Place {
     Cgroup(Cgroup),
-    Unit { unit: Unit, root: Cgroup },
+    Unit(Unit),
+    /// Every process with this real uid.
+    User(u32),
 }
 
 impl Scope {
     /// Changes nothing.
     pub fn resolve(requests: &[Request], root: &Cgroup) -> Result<Vec<Self>> {
         ensure!(requests.len() <= MAX_SCOPES, "one recorder watches at most {MAX_SCOPES} scopes: start another");
-        let own = root.of_process("self")?;
         let mut scopes: Vec<Self> = Vec::new();
         for request in requests {
-            let scope = match request {
-                Request::Unit(name) => Self::of_unit(Unit::find(name, root, &UnitDirectories::standard())?, root)?,
-                Request::Cgroup(path) => Self::of_path(path, root)?,
+            let (label, place, names) = match request {
+                Request::Unit(name) => {
+                    let unit = Unit::find(name, root, &UnitDirectories::standard())?;
+                    (Label::new(&unit), Place::Unit(unit.clone()), unit.cgroup_names()?)
+                }
+                Request::Cgroup(path) => {
+                    let (cgroup, name) = find_cgroup(path, root)?;
+                    (Label::new(Text::from(cgroup.path())), Place::Cgroup(cgroup), vec![name])
+                }
+                Request::User(name) => {
+                    let uid = find_user(name)?;
+                    (Label::new(format_args!("{USER_PREFIX}{uid}")), Place::User(uid), Vec::new())
+                }
             };
-            ensure!(
-                !scope.cgroups().iter().any(|cgroup| own.path().starts_with(cgroup.path())),
-                "the recorder runs inside {} and would record itself for ever: start it from outside",
-                scope.label
-            );
-            if !scopes.iter().any(|earlier| earlier.label == scope.label) {
-                scopes.push(scope);
+            if !scopes.iter().any(|earlier| earlier.label == label) {
+                scopes.push(Self { label, place, root: root.clone(), names });
             }
         }
         Ok(scopes)
     }
 
     /// A cgroup that was made for one command, and will not be made again.
-    pub fn transient(label: Label, cgroup: Cgroup) -> Self {
-        Self { label, place: Place::Cgroup(cgroup), names: Vec::new() }
+    pub fn transient(name: &str, cgroup: Cgroup, root: &Cgroup) -> Self {
+        let label = Label::new(format_args!("{TRANSIENT_SCOPE_PREFIX}{name}"));
+        Self { label, place: Place::Cgroup(cgroup), root: root.clone(), names: Vec::new() }
     }
 
-    /// The path is a directory, or is relative to the root as in `/proc/PID/cgroup`.
-    fn of_path(path: &Path, root: &Cgroup) -> Result<Self> {
-        let from_root = root.path().join(path.strip_prefix("/").unwrap_or(path));
-        let Some(cgroup) = Cgroup::at(path).or_else(|| Cgroup::at(&from_root)) else {
-            bail!(
-                "there is no v2 cgroup at {}: name a directory under {}, or make one there with mkdir",
-                path.display(),
-                root.path().display()
-            );
-        };
-        let (shown, mount) = (cgroup.path().display(), root.path().display());
-        let relative = (cgroup.path().strip_prefix(root.path()).ok())
-            .with_context(|| format!("{shown} is on a second mount of the cgroups: name it under {mount}"))?;
-        ensure!(relative.iter().next().is_some(), "{shown} is the whole machine: name the agent's own cgroup");
-        let names = vec![spell(NAMED_BY_PATH, relative.iter().rev())?];
-        Ok(Self { label: Label::new(Text::from(cgroup.path())), place: Place::Cgroup(cgroup), names })
-    }
-
-    fn of_unit(unit: Unit, root: &Cgroup) -> Result<Self> {
-        let manager = unit.manager();
-        let spell_unit = |name: String| spell(NAMED_BY_UNIT, [&name].into_iter().chain(&manager).map(OsStr::new));
-        let names = unit.directory_names().map(spell_unit).collect::<Result<_>>()?;
-        Ok(Self { label: Label::new(&unit), place: Place::Unit { unit, root: root.clone() }, names })
+    pub fn is_transient(&self) -> bool {
+        self.label.as_str().starts_with(TRANSIENT_SCOPE_PREFIX)
     }
 
     pub fn label(&self) -> &Label {
         &self.label
+    }
+
+    pub fn user(&self) -> Option<u32> {
+        if let Place::User(uid) = self.place { Some(uid) } else { None }
+    }
+
+    /// The user whose processes are in it, if that is known without looking at them.
+    pub fn owner(&self) -> Option<u32> {
+        match &self.place {
+            Place::Unit(unit) if let Owner::User(uid) = unit.owner() => Some(uid),
+            _ => self.user(),
+        }
     }
 
     /// The names under which the kernel will recognise a new cgroup as this scope.
@@ -96,7 +110,30 @@ impl Scope {
     pub fn cgroups(&self) -> Vec<Cgroup> {
         match &self.place {
             Place::Cgroup(cgroup) => Cgroup::at(cgroup.path()).into_iter().collect(),
-            Place::Unit { unit, root } => unit.cgroups(root),
+            Place::Unit(unit) => unit.cgroups(&self.root),
+            Place::User(_) => Vec::new(),
+        }
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.user().is_none() && self.cgroups().is_empty()
+    }
+
+    /// `path` is from the root, as `/proc/PID/cgroup` gives it.
+    pub(super) fn holds_cgroup(&self, path: &[u8]) -> bool {
+        match &self.place {
+            Place::Cgroup(cgroup) => self.root.below(Path::new(OsStr::from_bytes(path))).starts_with(cgroup.path()),
+            Place::Unit(unit) => unit.holds_cgroup(path),
+            Place::User(_) => true,
+        }
+    }
+
+    /// Whether the unit's processes are in it anyway.
+    pub(super) fn holds_unit(&self, other: &Unit) -> bool {
+        match &self.place {
+            Place::Unit(unit) => unit == other,
+            Place::User(uid) => other.owner() == Owner::User(*uid),
+            Place::Cgroup(cgroup) => other.holds_cgroup(cgroup.path().as_os_str().as_bytes()),
         }
     }
 
@@ -110,29 +147,48 @@ impl Scope {
     }
 }
 
-fn spell<'a>(mark: u8, names: impl Iterator<Item = &'a OsStr>) -> Result<CgroupName> {
-    let names: Vec<_> = names.collect();
-    let mut bytes: Vec<u8> =
-        [mark].into_iter().chain(names.iter().flat_map(|name| [name.as_bytes(), b"\0"].concat())).collect();
+/// The path is a directory, or is relative to the root as in `/proc/PID/cgroup`.
+fn find_cgroup(path: &Path, root: &Cgroup) -> Result<(Cgroup, CgroupName)> {
+    let mount = root.path().display();
+    let Some(cgroup) = Cgroup::at(path).or_else(|| Cgroup::at(&root.below(path))) else {
+        bail!(
+            "there is no v2 cgroup at {}: name a directory under {mount}, or make one there with mkdir",
+            path.display()
+        );
+    };
+    let shown = cgroup.path().display();
+    let relative = (cgroup.path().strip_prefix(root.path()).ok())
+        .with_context(|| format!("{shown} is on a second mount of the cgroups: name it under {mount}"))?;
+    ensure!(relative.iter().next().is_some(), "{shown} is the whole machine: name the agent's own cgroup");
+    let name = spell(NAMED_BY_PATH, relative.iter().rev())?;
+    Ok((cgroup, name))
+}
+
+fn find_user(name: &str) -> Result<u32> {
+    let uid = name.parse().ok().or_else(|| Some(User::from_name(name).ok()??.uid.as_raw()));
+    let uid = uid
+        .filter(|uid| *uid != u32::MAX)
+        .with_context(|| format!("there is no user `{name}`: give a name or a uid"))?;
     ensure!(
-        names.len() <= MAX_SCOPE_DEPTH && bytes.len() < CGROUP_NAME_BYTES,
-        "a scope's cgroup may be {MAX_SCOPE_DEPTH} levels deep, with a path of {} bytes: watch one of its parents",
-        CGROUP_NAME_BYTES - 2
+        uid != 0,
+        "root's processes are most of the machine: name the agent's unit, or give it an account of its own"
     );
-    bytes.resize(CGROUP_NAME_BYTES, 0);
-    Ok(bytes.try_into().expect("it has just been given that length"))
+    Ok(uid)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Cgroup, Scope};
+    use super::{Cgroup, find_cgroup, find_user};
 
     #[test]
-    fn the_root_cgroup_is_refused_by_any_spelling() {
+    fn the_root_cgroup_and_the_root_user_are_refused_by_any_spelling() {
         let root = Cgroup::root().unwrap();
         for path in ["/".into(), ".".into(), root.path().to_owned(), root.path().join(".")] {
-            let error = Scope::of_path(&path, &root).err().unwrap().to_string();
+            let error = find_cgroup(&path, &root).err().unwrap().to_string();
             assert!(error.contains("is the whole machine"), "{error}");
+        }
+        for name in ["root", "0", "+0"] {
+            assert!(find_user(name).unwrap_err().to_string().contains("most of the machine"));
         }
     }
 }

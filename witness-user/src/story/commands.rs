@@ -1,13 +1,13 @@
 //! Events gathered under the commands that caused them. A command is one exec, with all that its process and
 //! that process's forks did until they ran another program.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::{Recorded, Sealed};
-use crate::event::{Actor, Detail, Exec, Exit, Label, ProcessId, Text, Time};
+use crate::event::{Actor, Call, Detail, Exec, Exit, Label, Operation, ProcessId, Text, Time};
 use crate::receipt::ShortId;
 use crate::rules::{Class, Risk};
 
@@ -22,7 +22,27 @@ pub struct Command {
     /// The rest covers only the events that were wanted.
     pub wanted: bool,
     pub forks: u64,
+    /// The calls that say no more than a path.
     pub touched: BTreeMap<Touch, HashSet<Text>>,
+    pub other_calls: BTreeSet<(Class, Call)>,
+}
+
+impl Command {
+    fn add_call(&mut self, call: &Call) {
+        let class = Class::of_call(call);
+        match &call.operation {
+            Operation::Open { path, .. }
+            | Operation::FailedExec { path }
+            | Operation::Delete { path }
+            | Operation::Mkdir { path } => {
+                let paths = self.touched.entry(Touch { error: call.error.clone(), class }).or_default();
+                if !paths.contains(path) {
+                    paths.insert(path.clone());
+                }
+            }
+            _ => drop(self.other_calls.insert((class, call.clone()))),
+        }
+    }
 }
 
 pub struct Started {
@@ -39,7 +59,7 @@ pub enum Ending {
     Replaced,
 }
 
-/// A way of opening files. Successes sort first, and changes before reads.
+/// A way of using files. Successes sort first, and changes before reads.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Touch {
     pub error: Option<Label>,
@@ -58,7 +78,7 @@ impl Commands {
     pub fn add(&mut self, recorded: Recorded, wanted: bool) {
         let event = recorded.event;
         let Some(actor) = &event.actor else { return };
-        if !wanted && matches!(event.detail, Detail::Open(_)) {
+        if !wanted && matches!(event.detail, Detail::Call(_) | Detail::Gap(_)) {
             return;
         }
         let index = match &event.detail {
@@ -69,20 +89,14 @@ impl Commands {
         command.wanted |= wanted;
         match &event.detail {
             Detail::Fork => command.forks += u64::from(wanted),
-            Detail::Open(open) => {
-                let touch = Touch { error: open.error.clone(), class: Class::of(&event.detail) };
-                let paths = command.touched.entry(touch).or_default();
-                if !paths.contains(&open.path) {
-                    paths.insert(open.path.clone());
-                }
-            }
+            Detail::Call(call) => command.add_call(call),
             Detail::Exit(exit) => {
                 if command.actor.process == actor.process {
                     command.end = Some((event.time, Ending::Exit(*exit)));
                 }
                 self.running.remove(&(actor.scope.clone(), actor.process));
             }
-            Detail::Exec(_) | Detail::Gap(_) => {}
+            _ => {}
         }
     }
 
@@ -129,8 +143,18 @@ impl Commands {
 
     fn push(&mut self, time: Time, actor: Arc<Actor>, started: Option<Started>, parent: Option<usize>) -> usize {
         self.running.insert((actor.scope.clone(), actor.process), self.list.len());
-        let touched = BTreeMap::new();
-        self.list.push(Command { time, actor, started, parent, end: None, wanted: false, forks: 0, touched });
+        let (touched, other_calls) = Default::default();
+        self.list.push(Command {
+            time,
+            actor,
+            started,
+            parent,
+            end: None,
+            wanted: false,
+            forks: 0,
+            touched,
+            other_calls,
+        });
         self.list.len() - 1
     }
 }

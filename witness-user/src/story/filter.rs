@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::Recorded;
+use super::{Recorded, Segment};
 use crate::event::{Detail, Event, Kind, Label, Period, Status, Text};
 use crate::receipt::Receipt;
 use crate::rules::Risk;
@@ -22,13 +22,13 @@ pub struct Filter {
     pub status: Option<Status>,
     pub programs: Vec<PathPattern>,
     pub paths: Vec<PathPattern>,
-    pub scope: Option<Label>,
+    pub scopes: Vec<Label>,
 }
 
 impl Default for Filter {
     fn default() -> Self {
-        let (kinds, actions, programs, paths) = Default::default();
-        Self { period: Period::ALWAYS, kinds, actions, risk: None, status: None, programs, paths, scope: None }
+        let (kinds, actions, programs, paths, scopes) = Default::default();
+        Self { period: Period::ALWAYS, kinds, actions, risk: None, status: None, programs, paths, scopes }
     }
 }
 
@@ -46,8 +46,9 @@ impl Filter {
     }
 
     /// For a receipt that covers no events, such as a segment's first.
-    pub fn passes_bare(&self, receipt: &Receipt) -> bool {
+    pub fn passes_bare(&self, receipt: &Receipt, segment: &Segment) -> bool {
         self.passes_classification(receipt)
+            && segment.start.scopes.iter().any(|scope| self.takes_scope(scope))
             && self.period.overlaps(Period::at(receipt.action().timestamp))
             && self.kinds.is_empty()
             && self.programs.is_empty()
@@ -56,8 +57,11 @@ impl Filter {
 
     /// Whether the event is within the time and the scope. A gap there bears on any answer.
     pub fn is_about(&self, event: &Event) -> bool {
-        let in_scope = self.scope.as_ref().zip(event.scope()).is_none_or(|(wanted, scope)| wanted == scope);
-        in_scope && self.period.overlaps(event.period())
+        event.scope().is_none_or(|scope| self.takes_scope(scope)) && self.period.overlaps(event.period())
+    }
+
+    pub fn takes_scope(&self, scope: &Label) -> bool {
+        any_or_none(&self.scopes, |wanted| wanted == scope)
     }
 
     fn passes_classification(&self, receipt: &Receipt) -> bool {
@@ -83,13 +87,14 @@ fn ran(pattern: &PathPattern, event: &Event) -> bool {
     }
 }
 
-/// The files that an event acted on.
+/// The files and addresses that an event acted on.
 fn objects(event: &Event) -> impl Iterator<Item = &Text> {
-    let of_exec = match (&event.detail, &event.actor) {
+    let others = match (&event.detail, &event.actor) {
         (Detail::Exec(exec), Some(actor)) => [exec.script.as_ref(), Some(&actor.program)],
+        (Detail::Call(call), _) => [call.operation.to(), call.operation.endpoint().map(|endpoint| &endpoint.address)],
         _ => [None, None],
     };
-    event.detail.path().into_iter().chain(of_exec.into_iter().flatten())
+    event.detail.path().into_iter().chain(others.into_iter().flatten())
 }
 
 #[derive(Clone, Debug)]

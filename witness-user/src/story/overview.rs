@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Filter, Recorded, Segment};
+use crate::audit::{Abandoned, Coverage};
 use crate::event::{Detail, Gap, Kind, Label, Period, Status, Time};
-use crate::receipt::{SegmentNumber, Unwatched};
+use crate::receipt::Unwatched;
 
 #[derive(Default)]
 pub struct Overview {
@@ -14,38 +15,42 @@ pub struct Overview {
     pub scopes: BTreeSet<Label>,
     /// Of the events that passed the filter.
     pub counts: BTreeMap<(Kind, Status), u64>,
-    /// Each with its end. Listed whatever else the filter asks for.
+    /// Each with its end. Listed whatever else the filter asks for, as are the next three.
     pub gaps: Vec<(Gap, Time)>,
     pub unwatched: Vec<Unwatched>,
-    /// Segments with no end and no writer, which no later recorder has accounted for yet.
-    pub abandoned: BTreeMap<SegmentNumber, Time>,
+    pub braked_microseconds: u64,
+    /// When the clock was stepped, and by how many microseconds.
+    pub steps: Vec<(Time, i64)>,
+    coverage: Coverage,
 }
 
 impl Overview {
     pub fn begin(&mut self, segment: &Segment, filter: &Filter) {
         let (asked, start) = (filter.period, &segment.start);
-        self.abandoned.retain(|number, _| start.closed.iter().all(|end| end.segment != *number));
-        if filter.scope.as_ref().is_some_and(|scope| !start.scopes.contains(scope)) {
+        self.coverage.add(start, segment.ending.clone());
+        if !start.scopes.iter().any(|scope| filter.takes_scope(scope)) {
             return;
         }
-        if !segment.closed && !segment.live && segment.ended <= asked.until {
-            self.abandoned.insert(segment.number, segment.ended);
-        }
-        let in_question = |unwatched: &&Unwatched| asked.overlaps(Period::between(unwatched.from, unwatched.until));
+        let in_question =
+            |it: &&Unwatched| filter.takes_scope(&it.scope) && asked.overlaps(Period::between(it.from, it.until));
         self.unwatched.extend(start.unwatched.iter().filter(in_question).cloned());
         let covered = Period::between(segment.started, if segment.live { Time::now() } else { segment.ended });
         if asked.overlaps(covered) {
             let covered = Period { from: covered.from.max(asked.from), until: covered.until.min(asked.until) };
             self.recorded = Some(self.recorded.map_or(covered, |earlier| earlier.joined(covered)));
-            self.live |= segment.live && !segment.closed;
-            self.scopes.extend(start.scopes.iter().cloned());
+            self.live |= segment.ending.is_recording();
+            self.scopes.extend(start.scopes.iter().filter(|scope| filter.takes_scope(scope)).cloned());
         }
     }
 
     pub fn add(&mut self, recorded: Recorded, filter: &Filter, passes: bool) {
         let event = recorded.event;
         match &event.detail {
-            Detail::Gap(gap) if filter.is_about(event) => self.gaps.push((gap.clone(), event.time)),
+            Detail::Gap(gap) if filter.is_about(event) => self.gaps.push((Gap::clone(gap), event.time)),
+            Detail::Brake { microseconds, .. } if filter.is_about(event) => {
+                self.braked_microseconds = self.braked_microseconds.saturating_add(*microseconds);
+            }
+            Detail::Clock { microseconds } if filter.is_about(event) => self.steps.push((event.time, *microseconds)),
             detail if passes => {
                 let count = self.counts.entry((detail.kind(), detail.status())).or_default();
                 *count = count.saturating_add(event.count());
@@ -56,5 +61,13 @@ impl Overview {
 
     pub fn count(&self, kind: Kind, status: Status) -> u64 {
         self.counts.get(&(kind, status)).copied().unwrap_or(0)
+    }
+
+    pub fn abandoned(&self, filter: &Filter) -> Vec<Abandoned> {
+        self.coverage.abandoned(filter.period, true).into_iter().filter(|it| filter.takes_scope(&it.scope)).collect()
+    }
+
+    pub fn left(&self, filter: &Filter) -> Vec<Unwatched> {
+        self.coverage.left(filter.period).into_iter().filter(|it| filter.takes_scope(&it.scope)).collect()
     }
 }

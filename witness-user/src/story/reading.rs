@@ -1,9 +1,11 @@
 //! Going through a ledger, one batch at a time.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
+use crate::audit::Ending;
 use crate::event::{Event, Label, Period, Time};
 use crate::ledger::{Ledger, ReadError, Row, SegmentReader};
 use crate::receipt::block::Numbered;
@@ -26,7 +28,7 @@ pub struct Segment {
     /// When its last receipt was issued.
     pub ended: Time,
     pub live: bool,
-    pub closed: bool,
+    pub ending: Ending,
     key: Result<Arc<DataKey>, Withheld>,
 }
 
@@ -132,9 +134,26 @@ impl Reading {
         Ok(Self { segments: ledger.existing_segments()?, ledger, period: Period::ALWAYS, secret: None })
     }
 
+    /// The labels that what was typed can mean: a whole label, its last part with or without `.service`, or a uid.
+    pub fn scopes_named(&self, typed: &str) -> Result<Vec<Label>> {
+        let first =
+            |segment: &SegmentNumber| self.ledger.read(*segment).and_then(|mut reader| reader.claimed_first()).ok();
+        let starts = self.segments.iter().filter_map(first).filter_map(|first| first.issuer.runtime.witness.start);
+        let known: BTreeSet<_> = starts.flat_map(|start| start.scopes).collect();
+        let typed = typed.trim_end_matches('/');
+        let is_meant = |label: &&Label| {
+            let last = label.as_str().rsplit(['/', ':']).next().unwrap_or_default();
+            [label.as_str(), last, last.trim_end_matches(".service")].contains(&typed)
+        };
+        let meant: Vec<_> = known.iter().filter(is_meant).cloned().collect();
+        let listed = || known.iter().take(20).map(Label::as_str).collect::<Vec<_>>().join(", ");
+        ensure!(!meant.is_empty(), "the ledger has no scope called {typed}: it has {}", listed());
+        Ok(meant)
+    }
+
     /// Visits segment after segment. One that is damaged does not hide the others: the first such is returned.
     pub fn visit(&self, mut visitor: impl FnMut(Visit) -> Result<()>) -> Result<Option<anyhow::Error>> {
-        let mut damage = None;
+        let mut damage = Ledger::first_hole(&self.ledger.segments()?);
         for number in &self.segments {
             match self.visit_segment(*number, &mut visitor) {
                 Ok(()) => {}
@@ -180,7 +199,7 @@ impl Reading {
             started: first.action().timestamp,
             ended: last.issuance_date,
             live: reader.was_live(),
-            closed: last.statement().stop.is_some(),
+            ending: Ending::of(&last, reader.was_live()),
             key,
         })
     }

@@ -42,3 +42,33 @@ pub fn flood(threads: usize, files: usize, opens: usize) {
         }
     });
 }
+
+/// Each name is on a page of its own, which is mapped from a file and has never been read.
+pub fn untouched() {
+    const PAGE: usize = 4096;
+    let names = ["cold-missing", "cold-old", "cold-new", "/bin/true", "cold-argument"];
+    // Far enough apart that no fault maps its neighbours in.
+    let spaced = names.map(|name| [name.as_bytes(), &vec![0; 64 * PAGE - name.len()]].concat()).concat();
+    std::fs::write("names", &spaced).unwrap();
+    std::fs::write("cold-old", "").unwrap();
+    let file = call(SYS_openat, &[CWD, name("names")]);
+    let mapped = call(libc::SYS_mmap, &[0, spaced.len(), libc::PROT_READ as usize, libc::MAP_PRIVATE as usize, file]);
+    let [missing, old, new, program, argument] = std::array::from_fn(|index| mapped + index * 64 * PAGE);
+    assert_eq!(attempt(SYS_openat, &[CWD, missing]), Err(libc::ENOENT));
+    call(libc::SYS_renameat, &[CWD, old, CWD, new]);
+    call(libc::SYS_execve, &[program, address(&[program, argument, 0]), 0]);
+}
+
+/// Makes `levels` directories of one name, each in the last, and `file` at the bottom.
+pub fn deep(levels: usize, directory: &str) {
+    for _ in 0..levels {
+        std::fs::create_dir(directory).and_then(|()| std::env::set_current_dir(directory)).unwrap();
+    }
+    std::fs::write("file", "").unwrap();
+}
+
+pub fn chrooted() {
+    call(libc::SYS_chroot, &[name("jail")]);
+    call(SYS_openat, &[CWD, name("/etc/passwd")]);
+    assert_eq!(attempt(SYS_openat, &[CWD, name("/etc/shadow")]), Err(libc::ENOENT));
+}

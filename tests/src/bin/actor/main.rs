@@ -1,7 +1,11 @@
 //! Makes the system calls that no ordinary program can be told to make. It fails if one does not go as planned.
 
+mod changes;
 mod files;
+mod network;
+mod powers;
 mod processes;
+mod uring;
 
 use std::ffi::CString;
 
@@ -14,6 +18,24 @@ fn main() {
         ["huge-exec", bytes] => processes::huge_exec(number(bytes)),
         ["detach"] => processes::detach(),
         ["reuse-pid"] => processes::reuse_pid(),
+        ["untouched"] => files::untouched(),
+        ["deep", levels, name] => files::deep(number(levels), name),
+        ["chrooted"] => files::chrooted(),
+        ["fileless", how] => processes::fileless(how),
+        ["exec-from-thread"] => processes::exec_from_thread(),
+        ["leader-first"] => processes::leader_first(),
+        ["failed-execs"] => processes::failed_execs(),
+        ["clone-into", cgroup] => processes::clone_into(cgroup),
+        ["short-lives", count] => processes::short_lives(number(count)),
+        ["every-change"] => changes::every_change(),
+        ["refused-changes"] => changes::refused_changes(),
+        ["every-socket"] => network::every_socket(),
+        ["interrupted-connect"] => network::interrupted_connect(),
+        ["ask", name, address] => network::ask(name, address),
+        ["listen", path] => network::listen(path),
+        ["connect", path] => network::connect(path),
+        ["uring", mode] => uring::every_request(mode),
+        ["powers", outsider] => powers::every_power(number(outsider)),
         _ => panic!("no such act: {arguments:?}"),
     }
 }

@@ -3,7 +3,7 @@
 use std::os::unix::process::{CommandExt, parent_id};
 use std::process::{Command, exit, id};
 
-use crate::{address, attempt, call};
+use crate::{CWD, address, attempt, call, name};
 
 /// Runs `true` with about this many bytes of arguments, which may need a larger stack than the default.
 pub fn huge_exec(bytes: usize) {
@@ -54,5 +54,67 @@ pub fn reuse_pid() {
     match attempt(libc::SYS_clone3, &[address(&arguments), size_of_val(&arguments)]).unwrap() {
         0 => panic!("{}", Command::new("/bin/false").exec()),
         child => reap(child),
+    }
+}
+
+/// Runs `true` from a memfd, or from a copy that has been deleted.
+pub fn fileless(how: &str) {
+    let program = std::fs::read("/bin/true").unwrap();
+    let descriptor = if how == "memfd" {
+        let memfd = call(libc::SYS_memfd_create, &[name("hidden")]);
+        call(libc::SYS_write, &[memfd, address(&program[..]), program.len()]);
+        memfd
+    } else {
+        std::fs::copy("/bin/true", "copy").unwrap();
+        let copy = call(libc::SYS_openat, &[CWD, name("copy")]);
+        std::fs::remove_file("copy").unwrap();
+        copy
+    };
+    call(libc::SYS_execveat, &[descriptor, name(""), address(&[name(how), 0]), 0, libc::AT_EMPTY_PATH as usize]);
+}
+
+pub fn exec_from_thread() {
+    let exec = std::thread::spawn(|| Command::new("/bin/sh").args(["-c", "exit 5"]).exec());
+    panic!("{:?}", exec.join());
+}
+
+/// The first thread exits with 1. The second then opens `after-leader` and ends the process with 6.
+pub fn leader_first() {
+    std::thread::spawn(|| {
+        while !std::fs::read_to_string("/proc/self/stat").unwrap().contains(") Z ") {
+            std::thread::yield_now();
+        }
+        std::fs::write("after-leader", "").unwrap();
+        exit(6);
+    });
+    call(libc::SYS_exit, &[1]);
+}
+
+pub fn failed_execs() {
+    let exec = |path| attempt(libc::SYS_execve, &[name(path), address(&[name(path), 0]), 0]);
+    assert_eq!(exec("missing"), Err(libc::ENOENT));
+    assert_eq!(exec("./forbidden"), Err(libc::EACCES));
+    assert_eq!(exec("garbage"), Err(libc::ENOEXEC));
+}
+
+/// A child is born in another cgroup, and runs `true`.
+pub fn clone_into(cgroup: &str) {
+    const INTO_CGROUP: usize = 1 << 33;
+    let cgroup = call(libc::SYS_openat, &[CWD, name(cgroup), libc::O_PATH as usize]);
+    let arguments = [INTO_CGROUP, 0, 0, 0, libc::SIGCHLD as usize, 0, 0, 0, 0, 0, cgroup];
+    match call(libc::SYS_clone3, &[address(&arguments), size_of_val(&arguments)]) {
+        0 => panic!("{}", Command::new("/bin/true").exec()),
+        child => reap(child),
+    }
+}
+
+/// One process after another. One in ten runs a program, and the rest open a file that no other does.
+pub fn short_lives(count: usize) {
+    for life in 0..count {
+        match fork() {
+            0 if life % 10 == 0 => panic!("{}", Command::new("/bin/true").arg(life.to_string()).exec()),
+            0 => exit(attempt(libc::SYS_openat, &[CWD, name(format!("absent-{life}"))]).is_ok().into()),
+            child => reap(child),
+        }
     }
 }

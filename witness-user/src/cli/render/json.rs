@@ -3,14 +3,11 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::arguments::Discloser;
-use crate::event::{
-    Access, CommandLine, Detail, Exit, GapCause, Kind, Label, OpenFlag, Status, Text, Time, is_unsafe_to_print,
-};
-use crate::receipt::ReceiptId;
-use crate::rules::Risk;
+use crate::event::{Attribute, CommandLine, Detail, Exit, Operation, is_unsafe_to_print};
 use crate::story::{Cursor, Recorded};
 
 /// JSON allows C1 controls and right-to-left marks in a string as they are. A terminal would obey them.
@@ -43,128 +40,92 @@ pub struct Shown<'a> {
     pub events: Vec<EventLine<'a>>,
 }
 
-#[derive(Serialize)]
 pub struct EventLine<'a> {
-    kind: Kind,
-    time: Time,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    scope: Option<&'a Label>,
-    #[serde(flatten)]
-    who: Option<Who<'a>>,
-    #[serde(flatten)]
-    what: What<'a>,
-    status: Status,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a Label>,
-    #[serde(flatten)]
-    repeats: Option<crate::event::Repeats>,
-    action: &'a Label,
-    risk: Risk,
-    findings: [&'a str; 0],
-    receipt: ReceiptId,
-    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    recorded: Recorded<'a>,
     cursor: Option<&'a Cursor>,
-}
-
-fn as_text<S: Serializer>(cursor: &Option<&Cursor>, serializer: S) -> Result<S::Ok, S::Error> {
-    match cursor {
-        Some(cursor) => serializer.collect_str(cursor),
-        None => serializer.serialize_none(),
-    }
-}
-
-#[derive(Serialize)]
-struct Who<'a> {
-    pid: u32,
-    ppid: u32,
-    uid: u32,
-    gid: u32,
-    #[serde(skip_serializing_if = "Text::is_empty")]
-    program: &'a Text,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum What<'a> {
-    Fork {},
-    Exec {
-        path: &'a Text,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        script: Option<&'a Text>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        argv: Option<CommandLine>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        preview: Option<&'a Label>,
-        cwd: &'a Text,
-        form: &'static str,
-        argument_bytes: u32,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        flags: Vec<&'static str>,
-    },
-    Code {
-        code: u8,
-    },
-    Signal {
-        signal: u8,
-    },
-    Open {
-        path: &'a Text,
-        access: Access,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        flags: Vec<OpenFlag>,
-    },
-    Gap {
-        cause: GapCause,
-        from: Time,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        lost: Option<u64>,
-    },
+    argv: Option<CommandLine>,
 }
 
 impl<'a> EventLine<'a> {
     pub fn new(recorded: Recorded<'a>, cursor: Option<&'a Cursor>, discloser: &mut Discloser) -> Self {
-        let Recorded { event, receipt, .. } = recorded;
-        let what = match &event.detail {
-            Detail::Fork => What::Fork {},
-            Detail::Exec(exec) => What::Exec {
-                path: &exec.path,
-                script: exec.script.as_ref(),
-                argv: recorded.arguments().and_then(|sealed| discloser.command_line(&sealed)),
-                preview: receipt.statement().preview.as_ref(),
-                cwd: &exec.cwd,
-                form: exec.form.word(),
-                argument_bytes: exec.argument_bytes,
-                flags: exec.flags().collect(),
-            },
-            Detail::Exit(Exit::Code(code)) => What::Code { code: *code },
-            Detail::Exit(Exit::Signal(signal)) => What::Signal { signal: *signal },
-            Detail::Open(open) => {
-                What::Open { path: &open.path, access: open.access, flags: open.flags.iter().collect() }
-            }
-            Detail::Gap(gap) => What::Gap { cause: gap.cause, from: gap.from, lost: gap.lost },
-        };
-        Self {
-            kind: event.detail.kind(),
-            time: event.time,
-            scope: event.scope(),
-            who: event.actor.as_deref().map(|actor| Who {
-                pid: actor.process.pid,
-                ppid: actor.parent.pid,
-                uid: actor.uid,
-                gid: actor.gid,
-                program: &actor.program,
-            }),
-            what,
-            status: event.detail.status(),
-            error: event.detail.error(),
-            repeats: event.repeats,
-            action: &receipt.action().name,
-            risk: receipt.action().risk,
-            findings: [],
-            receipt: receipt.id,
-            cursor,
-        }
+        Self { recorded, cursor, argv: recorded.arguments().and_then(|sealed| discloser.command_line(&sealed)) }
     }
+}
+
+/// Writes members of an object. One with `?` is left out if it is `None`.
+macro_rules! members {
+    ($object:ident; $($name:literal $mark:tt $value:expr),* $(,)?) => {{
+        $(members!(@one $object, $name $mark $value);)*
+    }};
+    (@one $object:ident, $name:literal : $value:expr) => {
+        $object.serialize_entry($name, &$value)?
+    };
+    (@one $object:ident, $name:literal ? $value:expr) => {
+        if let Some(value) = &$value {
+            $object.serialize_entry($name, value)?
+        }
+    };
+}
+
+impl Serialize for EventLine<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (Recorded { event, receipt, .. }, mut line) = (self.recorded, serializer.serialize_map(None)?);
+        members!(line; "kind": event.detail.kind(), "time": event.time, "scope"? event.scope());
+        if let Some(actor) = &event.actor {
+            members!(line; "pid": actor.process.pid, "ppid": actor.parent.pid, "uid": actor.uid, "gid": actor.gid);
+            members!(line; "program"? Some(&actor.program).filter(|it| !it.is_empty()), "handed_off"? actor.handed_off);
+        }
+        members!(line; "path"? event.detail.path());
+        match &event.detail {
+            Detail::Fork => {}
+            Detail::Exec(exec) => {
+                members!(line; "script"? exec.script, "argv"? self.argv, "preview"? receipt.statement().preview);
+                members!(line; "cwd": exec.cwd, "form": exec.form.word(), "argument_bytes": exec.argument_bytes);
+                members!(line; "sha256"? exec.sha256.map(const_hex::encode));
+            }
+            Detail::Exit(Exit::Code(code)) => members!(line; "code": code),
+            Detail::Exit(Exit::Signal(signal)) => members!(line; "signal": signal),
+            Detail::Call(call) => operation(&mut line, &call.operation)?,
+            Detail::Gap(gap) => {
+                members!(line; "cause": gap.cause, "from": gap.from, "lost"? gap.lost, "receiver"? gap.receiver)
+            }
+            Detail::Brake { microseconds, .. } => members!(line; "microseconds": microseconds),
+            Detail::Clock { microseconds } => members!(line; "microseconds": microseconds),
+        }
+        members!(line; "flags"? Some(Vec::from_iter(event.detail.flags().iter())).filter(|flags| !flags.is_empty()));
+        members!(line; "status": event.detail.status(), "error"? event.detail.error());
+        members!(line; "count"? event.repeats.map(|it| it.count), "last"? event.repeats.map(|it| it.last));
+        members!(line; "action": receipt.action().name, "risk": receipt.action().risk, "findings": [(); 0]);
+        members!(line; "receipt": receipt.id, "cursor"? self.cursor.map(ToString::to_string));
+        line.end()
+    }
+}
+
+fn operation<M: SerializeMap>(line: &mut M, operation: &Operation) -> Result<(), M::Error> {
+    members!(line; "to"? operation.to());
+    if let Some(target) = operation.target() {
+        members!(line; "target_pid": target.pid, "target_program"? Some(&target.program).filter(|it| !it.is_empty()));
+    }
+    match operation {
+        Operation::Open { access, .. } => members!(line; "access": access),
+        Operation::Attribute { attribute: Attribute::Size(size), .. } => members!(line; "size": size),
+        Operation::Attribute { attribute: Attribute::Mode(mode), .. } => members!(line; "mode": format!("{mode:04o}")),
+        Operation::Attribute { attribute: Attribute::Owner { uid, gid }, .. } => {
+            members!(line; "new_uid"? uid, "new_gid"? gid)
+        }
+        Operation::Connect(endpoint) | Operation::Listen(endpoint) => {
+            members!(line; "address": endpoint.address, "protocol": endpoint.protocol);
+            members!(line; "host"? endpoint.host, "listener"? endpoint.listener);
+        }
+        Operation::SetUid { uid } => members!(line; "new_uid": uid),
+        Operation::Signal { signal, .. } => members!(line; "signal": signal),
+        Operation::Mount { source, .. } => members!(line; "source": source),
+        Operation::Bpf { command } => members!(line; "command": command),
+        Operation::Move { cgroup } => members!(line; "cgroup": cgroup),
+        Operation::HandOff { unit } => members!(line; "unit": unit),
+        _ => {}
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Turning data into lines. Whatever comes from a ledger is printed through a type that escapes it.
 
 pub mod arguments;
+mod calls;
 pub mod commands;
 pub mod json;
 pub mod receipts;
@@ -57,6 +58,33 @@ pub fn number(count: u64) -> String {
 pub fn counted(count: u64, noun: &str) -> String {
     let plural = if noun.ends_with('s') { "es" } else { "s" };
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { plural })
+}
+
+pub fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+pub fn duration(microseconds: u64) -> String {
+    match microseconds / 1000 {
+        milliseconds @ ..1000 => format!("{milliseconds} ms"),
+        milliseconds @ ..60_000 => format!("{:.1} s", milliseconds as f64 / 1000.0),
+        milliseconds => format!("{:#}", jiff::SignedDuration::from_secs((milliseconds / 1000).cast_signed())),
+    }
+}
+
+pub fn step(microseconds: i64) -> String {
+    format!(
+        "the clock was stepped {} by {}",
+        if microseconds < 0 { "back" } else { "forward" },
+        duration(microseconds.unsigned_abs())
+    )
+}
+
+pub fn left(Unwatched { from, scope, .. }: &Unwatched, clock: &Clock) -> String {
+    format!(
+        "Not watched since {}, when its recorder was stopped: {scope}, which may still be at work.",
+        clock.full(*from)
+    )
 }
 
 pub fn unwatched(Unwatched { from, scope, until }: &Unwatched, clock: &Clock) -> String {

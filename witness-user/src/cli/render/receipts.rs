@@ -7,7 +7,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::commands::describe_exit;
-use super::{Clock, counted, number};
+use super::{Clock, calls, counted, joined, number};
 use crate::cli::terminal::{BOLD, DIM, risk_style};
 use crate::event::{Detail, Event, Label, Period, Status, Text, Time};
 use crate::receipt::{Receipt, SegmentNumber, ShortId, Start};
@@ -134,10 +134,9 @@ pub fn write_full(output: &mut impl Write, page: &Page, covered: &Covered) -> Re
 }
 
 fn start_fields(start: &Start, clock: &Clock) -> Vec<(&'static str, String)> {
-    let blind_spots: Vec<_> = start.blind_spots.iter().map(ToString::to_string).collect();
     let mut fields = vec![
         ("Recorder", format!("Witness {} on Linux {}, with the {} hooks", start.version, start.kernel, start.hooks)),
-        ("Blind spots", blind_spots.join(", ")),
+        ("Blind spots", joined(&start.blind_spots)),
     ];
     let at = |end: &crate::receipt::End| format!("segment {} at receipt {}", end.segment, end.sequence);
     fields.extend(start.closed.iter().map(|end| ("Ended since", at(end))));
@@ -151,13 +150,18 @@ fn event_line(event: &Event, clock: &Clock) -> String {
         event.actor.as_ref().map_or_else(String::new, |actor| format!("pid {} {}  ", actor.process.pid, actor.program));
     let what = match &event.detail {
         Detail::Fork => format!("forked by pid {}", event.actor.as_ref().map_or(0, |actor| actor.parent.pid)),
-        Detail::Exec(exec) => format!("run as {} ({})", exec.path, exec.form.word()),
-        Detail::Exit(exit) => describe_exit(*exit),
-        Detail::Open(open) => {
-            let notes =
-                open.flags.iter().map(|flag| flag.to_string()).chain(open.error.iter().map(ToString::to_string));
-            format!("{} {}{}", open.access, open.path, notes.map(|note| format!(" ({note})")).collect::<String>())
+        Detail::Exec(exec) => {
+            let sha256 = exec.sha256.map_or_else(String::new, |hash| format!(", SHA-256 {}", const_hex::encode(hash)));
+            format!("({}{sha256}) run as {}", exec.form.word(), exec.path)
         }
+        Detail::Exit(exit) => describe_exit(*exit),
+        Detail::Call(call) => {
+            let notes = joined(call.error.iter().cloned().chain(call.flags.iter().map(Label::new)));
+            let notes = if notes.is_empty() { notes } else { format!(" ({notes})") };
+            format!("{}{notes} {}", calls::verb(call), calls::object(call))
+        }
+        Detail::Brake { scope, microseconds } => format!("{scope} was slowed for {}", super::duration(*microseconds)),
+        Detail::Clock { microseconds } => super::step(*microseconds),
         Detail::Gap(gap) => format!("gap {}", clock.period(Period::between(gap.from, event.time))),
     };
     let repeats = event.repeats.map_or_else(String::new, |repeats| format!(", {}", counted(repeats.count, "time")));

@@ -6,9 +6,10 @@ use anyhow::Result;
 
 use super::arguments::Discloser;
 use super::commands::{self, Detail};
-use super::{Clock, counted, number, write_some};
+use super::{Clock, counted, duration, joined, number, write_some};
+use crate::audit::Abandoned;
 use crate::cli::terminal::{BOLD, DIM, WARNING};
-use crate::event::{Kind, Period, Status};
+use crate::event::{Kind, Label, Period, Status};
 use crate::story::{Commands, Filter, Overview, Reading, Visit};
 
 /// Returns the first damage that was met, after showing all else.
@@ -35,12 +36,15 @@ pub fn write(
         Ok(())
     })?;
     let clock = Clock::local();
-    write_overview(output, &overview, detail, &clock)?;
+    write_overview(output, &overview, filter, detail, &clock)?;
 
     let mut commands = commands.into_list();
     commands.retain(|command| command.wanted);
-    // Segments that were written side by side are read one after the other.
-    commands.sort_by_key(|command| command.time);
+    // Segments that were written side by side are read one after the other. Across a step of the clock, only the
+    // order of the ring is true.
+    if overview.steps.is_empty() {
+        commands.sort_by_key(|command| command.time);
+    }
     let detail = if detail == Detail::Folded && !filter.paths.is_empty() { Detail::Files } else { detail };
     let (mut day, mut folded) = (overview.recorded.map(|recorded| clock.day(recorded.from)), false);
     for command in &commands {
@@ -59,50 +63,67 @@ pub fn write(
     Ok(damage)
 }
 
-fn write_overview(output: &mut impl Write, overview: &Overview, detail: Detail, clock: &Clock) -> Result<()> {
+fn write_overview(
+    output: &mut impl Write,
+    overview: &Overview,
+    filter: &Filter,
+    detail: Detail,
+    clock: &Clock,
+) -> Result<()> {
     const SCOPES_NAMED: usize = 3;
     let most = if detail == Detail::Everything { usize::MAX } else { 5 };
     match overview.recorded {
         None => writeln!(output, "{WARNING}No recorder was running in that period.{WARNING:#}")?,
         Some(recorded) => {
             let scopes = match overview.scopes.len() {
-                ..=SCOPES_NAMED => overview.scopes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+                ..=SCOPES_NAMED => joined(&overview.scopes),
                 many => counted(many as u64, "scope"),
             };
             let live = if overview.live { ", still recording" } else { "" };
             writeln!(output, "{BOLD}{scopes}{BOLD:#}, {}{live}", clock.period(recorded))?;
         }
     }
-    let all = |kind| overview.count(kind, Status::Success).saturating_add(overview.count(kind, Status::Failure));
-    writeln!(
-        output,
-        "{}, {}, {} ({} failed), {}. {DIM}`witness verify` checks the signatures.{DIM:#}",
-        counted(all(Kind::Exec), "exec"),
-        counted(all(Kind::Fork), "fork"),
-        counted(all(Kind::Open), "open"),
-        number(overview.count(Kind::Open, Status::Failure)),
-        counted((overview.gaps.len() + overview.abandoned.len()) as u64, "gap"),
-    )?;
+    let all = |kinds: &[Kind]| {
+        let counts = kinds.iter().flat_map(|kind| Status::ALL.iter().map(|status| overview.count(*kind, *status)));
+        counts.fold(0, u64::saturating_add)
+    };
+    let abandoned = overview.abandoned(filter);
+    let totals = [
+        counted(overview.count(Kind::Exec, Status::Success), "exec"),
+        counted(all(&[Kind::Fork]), "fork"),
+        format!(
+            "{} ({} failed)",
+            counted(all(&[Kind::Open]), "open"),
+            number(overview.count(Kind::Open, Status::Failure))
+        ),
+        counted(all(&[Kind::Delete, Kind::Rename, Kind::Mkdir, Kind::Link, Kind::Attribute]), "change"),
+        counted(all(&[Kind::Connect]), "connection"),
+        counted((overview.gaps.len() + abandoned.len()) as u64, "gap"),
+    ];
+    writeln!(output, "{}. {DIM}`witness verify` checks the signatures.{DIM:#}", joined(totals))?;
     let gaps = overview.gaps.iter().map(|(gap, until)| {
         let scope = gap.scope.as_ref().map_or_else(String::new, |scope| format!(" in {scope}"));
         format!(
             "{WARNING}Gap{WARNING:#}{scope} {}: {}.",
             clock.period(Period::between(gap.from, *until)),
-            gap.explanation()
+            Label::new(gap.explanation())
         )
     });
     write_some(output, gaps, most, "--all")?;
-    let abandoned = overview.abandoned.iter().map(|(segment, ended)| {
-        format!(
-            "{WARNING}Gap{WARNING:#} after {}: the recorder of segment {segment} ended without warning.",
-            clock.full(*ended)
-        )
+    let abandoned = abandoned.iter().map(|Abandoned { scope, from, .. }| {
+        format!("{WARNING}Gap{WARNING:#} in {scope} since {}: its recorder ended without warning.", clock.full(*from))
     });
     write_some(output, abandoned, most, "--all")?;
-    Ok(write_some(
-        output,
-        overview.unwatched.iter().map(|unwatched| super::unwatched(unwatched, clock)),
-        most,
-        "--all",
-    )?)
+    write_some(output, overview.unwatched.iter().map(|unwatched| super::unwatched(unwatched, clock)), most, "--all")?;
+    write_some(output, overview.left(filter).iter().map(|left| super::left(left, clock)), most, "--all")?;
+    let steps = overview.steps.iter().map(|(time, step)| format!("By {}, {}.", clock.full(*time), super::step(*step)));
+    write_some(output, steps, most, "--all")?;
+    if overview.braked_microseconds > 0 {
+        writeln!(
+            output,
+            "Threads that flooded the recorder were slowed for {} in all.",
+            duration(overview.braked_microseconds)
+        )?;
+    }
+    Ok(())
 }

@@ -101,7 +101,7 @@ fn answer<T: DeserializeOwned>(recorder: &UnixStream) -> Result<T> {
 fn report(places: &Places, ready: &Ready) -> Result<()> {
     let mut reading = places.reading(false)?;
     reading.segments.retain(|segment| *segment >= ready.first_segment);
-    let filter = Filter { scope: Some(ready.scope.clone()), ..Filter::default() };
+    let filter = Filter { scopes: vec![ready.scope.clone()], ..Filter::default() };
     let (mut output, mut discloser) = (terminal::stderr(), Discloser::new(false));
     let damage = story::write(&mut output, &reading, &filter, Detail::Folded, &mut discloser)?;
     output.flush()?;

@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitCode};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use nix::errno::Errno;
@@ -15,6 +16,20 @@ use crate::recorder::attend::ADMITTED;
 /// The terminal sends these to the whole foreground group, so the command has had them already.
 const FROM_TERMINAL: [Signal; 6] =
     [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU, Signal::SIGWINCH];
+
+static CALLER_IGNORES_SIGPIPE: AtomicBool = AtomicBool::new(false);
+
+/// Rust ignores SIGPIPE before `main`, and gives every child the default. This runs before that.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        // SAFETY: no handler is involved, and Rust is about to do the same.
+        CALLER_IGNORES_SIGPIPE
+            .store(unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) } == libc::SIG_IGN, Ordering::Relaxed);
+    }
+    note
+};
 
 /// While it lives, signals wait in a queue. Their dispositions are left alone, for the command to inherit.
 pub struct Supervisor {
@@ -40,6 +55,10 @@ impl Supervisor {
             let mut answer = [0];
             recorder.write_all(&std::process::id().to_ne_bytes())?;
             recorder.read_exact(&mut answer)?;
+            if CALLER_IGNORES_SIGPIPE.load(Ordering::Relaxed) {
+                // SAFETY: no handler is involved.
+                unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+            }
             if answer == [ADMITTED] { Ok(mask.thread_set_mask()?) } else { Err(Errno::ECANCELED.into()) }
         };
         // SAFETY: the closure makes only system calls, which are safe between fork and exec.

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use ed25519_dalek::SigningKey;
@@ -12,9 +13,10 @@ use super::{
     DISCLOSURE_SECRET, Keys, PUBLIC_TAG, SECRET_TAG, SIGNING_PUBLIC, X25519_SECRET_PREFIX, encode, identity_pem,
     read_key,
 };
+use crate::event::Label;
 use crate::ledger::access::{self, Mode};
 use crate::receipt::seal::{DisclosurePublic, DisclosureSecret, public_half};
-use crate::receipt::{Entropy, Identity};
+use crate::receipt::{Digest, Entropy, Identity};
 
 const SIGNING_SECRET: &str = "witness.key";
 const DISCLOSURE_PUBLIC: &str = "disclosure.pub";
@@ -43,6 +45,22 @@ impl Keys {
         let file = File::options().append(true).create(true).mode(Mode::Secret as u32).open(&path);
         let locked = file.and_then(|file| file.lock().map(|()| KeysLock { _file: file }));
         locked.with_context(|| format!("cannot lock {}", path.display()))
+    }
+
+    /// The units that were last being followed for a scope.
+    pub fn followed(&self, scope: &Label) -> Result<Vec<String>> {
+        let path = self.followed_file(scope);
+        let text = if path.exists() { std::fs::read_to_string(&path) } else { Ok(String::new()) };
+        Ok(text.with_context(|| format!("cannot read {}", path.display()))?.lines().map(str::to_owned).collect())
+    }
+
+    pub fn remember_followed(&self, scope: &Label, units: &[String]) -> Result<()> {
+        let lines: String = units.iter().map(|unit| format!("{unit}\n")).collect();
+        access::replace(&self.followed_file(scope), lines.as_bytes(), Mode::Secret)
+    }
+
+    fn followed_file(&self, scope: &Label) -> PathBuf {
+        self.directory.join(format!("followed-{}", &Digest::of(scope.as_str().as_bytes()).hex()[..32]))
     }
 
     /// Reads the keys, and makes those that are missing once the others have proved sound. Each private half is

@@ -1,0 +1,64 @@
+//! Calls that reach beyond a process's own files and sockets: uids, tracing, signals and BPF. Each returns its lane.
+
+use witness_common::record::kind;
+use witness_common::tables::lane;
+
+use crate::call::Call;
+use crate::kernel::{Address, LAYOUT, Pointer, Task, path_of};
+use crate::process::Process;
+
+/// An id that a call leaves as it is.
+pub const UNCHANGED: u32 = u32::MAX;
+/// The `bpf` commands that make, attach, detach or get hold of something. The rest work on what is held already.
+const BPF_COMMANDS: u64 =
+    1 | 1 << 5 | 1 << 7 | 1 << 8 | 1 << 9 | 1 << 13 | 1 << 14 | 1 << 17 | 1 << 28 | 1 << 30 | 1 << 34;
+/// The codes of signals that a process sends: `SI_USER`, `SI_QUEUE` and `SI_TKILL`. The kernel uses these others,
+/// often in an interrupt, for timers and I/O.
+const FROM_KERNEL: core::ops::RangeInclusive<i32> = -5..=-2;
+
+/// A call that changes nothing is no event: `make` has one for each job.
+#[inline(always)]
+pub fn uid_set(slot: u32, real: u32, effective: u32, result: i64) -> Option<u32> {
+    let process = Process::current()?;
+    let (uids, before) = (process.task.uids(), core::mem::replace(&mut process.entry.uids, process.task.uids()));
+    let uid = match result {
+        0.. if uids == before => return None,
+        0.. if uids >> 32 == before >> 32 => uids as u32,
+        0.. => (uids >> 32) as u32,
+        _ if effective == UNCHANGED => real,
+        _ => effective,
+    };
+    Some(Call::begin(slot, kind::SETUID, [uid.into(), 0])?.with_result(result).send())
+}
+
+/// `target` is null where the hook has only the number that the caller passed.
+#[inline(always)]
+pub fn reached(slot: u32, kind: u8, target: Task<Address>, numbers: [u64; 2], result: i64) -> Option<u32> {
+    let call = Call::begin(slot, kind, numbers)?.with_result(result);
+    call.buffer.push_path(path_of(target.program()));
+    Some(call.send())
+}
+
+/// Only a signal that a watched process sends out of its scope, or is refused, is an event.
+#[inline(always)]
+pub fn signalled(slot: u32, signal: u64, info: Address, target: Task<Address>, result: i64) -> Option<u32> {
+    // The first two addresses stand for signals of the kernel's own making.
+    let code = Some(info).filter(|info| info.0 > 1)?.read::<i32>(&LAYOUT.siginfo_code);
+    if code > 0 || FROM_KERNEL.contains(&code) || signal as u32 == 0 {
+        return None;
+    }
+    let scope = lane::scope(Process::current()?.entry.lane);
+    // A process that has exited is in no table, and no signal reaches it.
+    let has_exited = target.0.follow(&LAYOUT.task_signal).read::<u32>(&LAYOUT.signal_live) == 0;
+    let is_inside = has_exited || Process::known(target).is_some_and(|target| lane::scope(target.entry.lane) == scope);
+    if is_inside && result == 0 {
+        return None;
+    }
+    reached(slot, kind::SIGNAL, target, [target.tgid().into(), signal], result)
+}
+
+#[inline(always)]
+pub fn bpf_called(slot: u32, command: u32, result: i64) -> Option<u32> {
+    BPF_COMMANDS.checked_shr(command).filter(|commands| commands & 1 != 0)?;
+    Some(Call::begin(slot, kind::BPF, [command.into(), 0])?.with_result(result).send())
+}

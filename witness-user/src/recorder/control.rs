@@ -1,0 +1,223 @@
+//! The control socket, on which a recorder tells whoever can read its ledger how it is doing.
+
+use std::collections::VecDeque;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::sys::socket::{getsockopt, sockopt};
+use serde::{Deserialize, Serialize};
+
+use super::attend::{receive, send};
+use crate::event::{Detail, Label, Observation, Time};
+use crate::ledger::{Ledger, access};
+use crate::receipt::SegmentNumber;
+
+const DIRECTORY: &str = "/run/witness";
+const PATIENCE: Duration = Duration::from_secs(2);
+const RATE_SECONDS: u64 = 10;
+
+/// The field names are those of `witness status --json`. Counts are since this recorder started.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Status {
+    pub pid: u32,
+    pub started: Time,
+    pub scopes: Vec<Label>,
+    pub hooks: Label,
+    pub blind_spots: Vec<Label>,
+    pub events: u64,
+    pub events_per_second: f64,
+    /// How long the oldest event of the last commit took to get there, or longer if one is waiting still.
+    pub lag_microseconds: u64,
+    pub lost: u64,
+    pub gaps: u64,
+    pub braked_microseconds: u64,
+    pub last_receipt: Option<LastReceipt>,
+    /// What is wrong with the ledger's disk.
+    pub storage_fault: Option<Label>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LastReceipt {
+    pub segment: SegmentNumber,
+    pub sequence: u64,
+    pub time: Time,
+}
+
+pub struct Progress {
+    pub status: Status,
+    /// The total of events, now and then over the last few seconds.
+    totals: VecDeque<(Instant, u64)>,
+    /// The time of the first event of each drain that the scribe has yet to deal with.
+    waiting: VecDeque<Time>,
+}
+
+/// Shared by the recorder's threads.
+#[derive(Clone)]
+pub struct Board(Arc<Mutex<Progress>>);
+
+impl Board {
+    pub fn new(scopes: Vec<Label>, hooks: Label, blind_spots: Vec<Label>) -> Self {
+        let status = Status {
+            pid: std::process::id(),
+            started: Time::now(),
+            scopes,
+            hooks,
+            blind_spots,
+            events: 0,
+            events_per_second: 0.0,
+            lag_microseconds: 0,
+            lost: 0,
+            gaps: 0,
+            braked_microseconds: 0,
+            last_receipt: None,
+            storage_fault: None,
+        };
+        Self(Arc::new(Mutex::new(Progress { status, totals: VecDeque::new(), waiting: VecDeque::new() })))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Progress> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Progress {
+    /// A drain that is not empty goes to the scribe.
+    pub fn drained(&mut self, observations: &[Observation]) {
+        self.forget_old_totals();
+        if self.totals.back().is_none_or(|(at, _)| at.elapsed() > Duration::from_millis(200)) {
+            self.totals.push_back((Instant::now(), self.status.events));
+        }
+        self.status.events += observations.len() as u64;
+        self.waiting.extend(observations.first().map(|first| first.event.time));
+        self.count_losses(observations);
+    }
+
+    pub fn count_losses(&mut self, observations: &[Observation]) {
+        for observation in observations {
+            match &observation.event.detail {
+                Detail::Gap(gap) => {
+                    (self.status.gaps, self.status.lost) =
+                        (self.status.gaps + 1, self.status.lost + gap.lost.unwrap_or(0))
+                }
+                Detail::Brake { microseconds, .. } => self.status.braked_microseconds += microseconds,
+                _ => {}
+            }
+        }
+    }
+
+    /// The scribe has dealt with this many drains.
+    pub fn served(&mut self, drains: usize) {
+        if drains > 0 {
+            self.status.lag_microseconds = self.longest_wait();
+            self.waiting.drain(..drains.min(self.waiting.len()));
+        }
+    }
+
+    fn longest_wait(&self) -> u64 {
+        self.waiting.front().map_or(0, |oldest| (Time::now().0 - oldest.0).max(0).cast_unsigned())
+    }
+
+    fn forget_old_totals(&mut self) {
+        while self.totals.pop_front_if(|(at, _)| at.elapsed().as_secs() >= RATE_SECONDS).is_some() {}
+    }
+
+    fn snapshot(&mut self) -> Status {
+        self.forget_old_totals();
+        let recent = self.totals.front().map_or(0, |(_, earlier)| self.status.events - earlier);
+        let lag_microseconds = self.status.lag_microseconds.max(self.longest_wait());
+        Status { events_per_second: recent as f64 / RATE_SECONDS as f64, lag_microseconds, ..self.status.clone() }
+    }
+}
+
+/// Removes its socket when dropped.
+pub struct Control {
+    path: PathBuf,
+    listener: UnixListener,
+}
+
+/// What the names of the sockets of a ledger's recorders start with.
+fn prefix(ledger: &Ledger) -> Result<String> {
+    use std::os::unix::fs::MetadataExt;
+    let directory = ledger.directory().metadata().map_err(|_| ledger.absent())?;
+    Ok(format!("{}-{}-", directory.dev(), directory.ino()))
+}
+
+fn sockets(prefix: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(DIRECTORY).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix))
+        .map(|entry| entry.path())
+        .collect();
+    paths.sort();
+    paths
+}
+
+impl Control {
+    /// `first` is the recorder's first segment, which no other recorder of the ledger has.
+    pub fn bind(ledger: &Ledger, first: SegmentNumber) -> Result<Self> {
+        access::make_public_directory(Path::new(DIRECTORY))?;
+        // Another recorder binds and listens under this lock too, so a socket that refuses is a dead one's.
+        let directory = fs::File::options().append(true).create(true).open(Path::new(DIRECTORY).join(".lock"))?;
+        directory.set_permissions(Permissions::from_mode(0o600)).and_then(|()| directory.lock())?;
+        for stale in sockets("").into_iter().filter(|path| path.extension().is_some() && is_dead(path)) {
+            let _gone_already = fs::remove_file(stale);
+        }
+        let path = Path::new(DIRECTORY).join(format!("{}{:08}.sock", prefix(ledger)?, first.0));
+        let control = Self { listener: UnixListener::bind(&path)?, path };
+        fs::set_permissions(&control.path, Permissions::from_mode(0o666))?;
+        Ok(control)
+    }
+
+    /// On a thread of its own, so that it answers however busy the others are. It reads nothing from a client.
+    pub fn serve(&self, ledger: Ledger, board: Board) -> Result<()> {
+        let listener = self.listener.try_clone()?;
+        let answer = move |client: UnixStream| {
+            let may_ask = access::may_read(&ledger, getsockopt(&client, sockopt::PeerCredentials)?.uid());
+            client.set_nonblocking(true)?;
+            let status = may_ask.then(|| board.lock().snapshot());
+            send(&client, &status)
+        };
+        let serve = move || {
+            let _not_at_the_recorders_priority = rustix::process::setpriority_process(None, 0);
+            listener.incoming().flatten().for_each(|client| drop(answer(client)));
+        };
+        Ok(std::thread::Builder::new().name("control".into()).spawn(serve).map(drop)?)
+    }
+}
+
+impl Drop for Control {
+    fn drop(&mut self) {
+        let _gone_already = fs::remove_file(&self.path);
+    }
+}
+
+/// Does not wait, since a recorder that is stopped may have a full queue.
+fn connect(path: &Path) -> nix::Result<UnixStream> {
+    use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
+    use std::os::fd::AsRawFd;
+    let socket = socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC, None)?;
+    connect(socket.as_raw_fd(), &UnixAddr::new(path)?).map(|()| socket.into())
+}
+
+fn is_dead(path: &Path) -> bool {
+    matches!(connect(path), Err(nix::Error::ECONNREFUSED | nix::Error::ENOENT))
+}
+
+/// The answer of each of the ledger's recorders that is running.
+pub fn ask(ledger: &Ledger) -> Result<Vec<Result<Status>>> {
+    let ask_one = |path: PathBuf| {
+        let recorder = connect(&path).with_context(|| format!("the recorder at {} does not answer", path.display()))?;
+        recorder.set_nonblocking(false).and_then(|()| recorder.set_read_timeout(Some(PATIENCE)))?;
+        let pid = getsockopt(&recorder, sockopt::PeerCredentials)?.pid();
+        let status: Option<Status> = receive(&recorder)
+            .ok()
+            .with_context(|| format!("recorder {pid} does not answer: it is stopped or stuck"))?;
+        status.context("only the ledger's readers can ask its recorders: use sudo, or join the group `witness`")
+    };
+    Ok(sockets(&prefix(ledger)?).into_iter().filter(|path| !is_dead(path)).map(ask_one).collect())
+}

@@ -1,0 +1,209 @@
+//! Starting, filling and closing one writer's segments.
+
+use anyhow::{Context, Result, bail, ensure};
+use uuid::Uuid;
+
+use super::Settings;
+use super::control::{Board, LastReceipt};
+use super::survey::{Since, Survey};
+use crate::event::{Label, Observation, Time};
+use crate::ledger::access::{self, LedgerDirectory};
+use crate::ledger::keys::{Keys, KeysLock, WriterKeys};
+use crate::ledger::{Ledger, SegmentWriter};
+use crate::receipt::seal::DataKey;
+use crate::receipt::{
+    Chain, Digest, Draft, End, Entropy, Entry, FORMAT, Grouper, Head, Privacy, SegmentNumber, Start, Stop,
+    SystemEntropy,
+};
+use crate::rules::Rules;
+use crate::sensor::Host;
+
+const MAX_SEGMENT_BYTES: u64 = 128 << 20;
+const DAY_MICROSECONDS: i64 = 86_400 * 1_000_000;
+
+/// What stays the same from one segment to the next.
+pub struct Office {
+    pub ledger: Ledger,
+    pub keys: Keys,
+    pub board: Board,
+    id: Uuid,
+    directory: LedgerDirectory,
+    writer_keys: WriterKeys,
+    survey: Survey,
+    rules: Rules,
+    privacy: Privacy,
+    host: Host,
+    /// The last head could not be written.
+    head_is_behind: bool,
+}
+
+pub struct OpenSegment {
+    pub number: SegmentNumber,
+    writer: SegmentWriter,
+    chain: Chain,
+    grouper: Grouper,
+    /// The midnight, UTC, at which it rolls.
+    pub expires: Time,
+}
+
+impl OpenSegment {
+    pub fn is_due(&self, now: Time) -> bool {
+        now >= self.expires || self.writer.bytes() >= MAX_SEGMENT_BYTES
+    }
+
+    /// Receipts that have been signed, whether or not they were stored.
+    pub fn length(&self) -> u64 {
+        self.chain.length()
+    }
+
+    pub fn drafts(&mut self, observations: Vec<Observation>) -> Vec<Vec<Draft>> {
+        self.grouper.batches(observations)
+    }
+}
+
+fn sign(chain: &mut Chain, batches: &[Vec<Draft>], rules: &Rules) -> Vec<Vec<Entry>> {
+    let now = Time::now();
+    let mut sign = |draft| chain.append(draft, rules, now, &mut SystemEntropy);
+    batches.iter().map(|drafts| drafts.iter().map(&mut sign).collect()).collect()
+}
+
+impl Office {
+    /// Makes sure of the keys and the ledger, and returns still holding the keys' lock.
+    pub fn open(host: Host, settings: Settings, board: Board) -> Result<(Self, KeysLock)> {
+        let (ledger, keys) = (Ledger::at(settings.ledger), Keys::at(settings.keys));
+        let foreign = || {
+            format!(
+                "the ledger in {} was not signed with the key in {}: name its keys with --keys, or another --ledger",
+                ledger.directory().display(),
+                keys.directory().display()
+            )
+        };
+        ensure!(
+            !std::path::absolute(keys.directory())?.starts_with(std::path::absolute(ledger.directory())?),
+            "the keys cannot be inside the ledger, where its heads would be lost with it: choose another --keys"
+        );
+        access::refuse_foreign(&ledger, keys.heads().id_at(&ledger)?.is_some())?;
+        ensure!(ledger.segments()?.is_empty() || keys.has_signing_key() || keys.identity()?.is_some(), foreign());
+
+        let lock = keys.lock()?;
+        let writer_keys = keys.for_writing(&lock, &mut SystemEntropy)?;
+        let id = match ledger.id(&keys.heads(), &writer_keys.identity)? {
+            Some(id) => id,
+            None if ledger.segments()?.is_empty() => SystemEntropy.uuid(),
+            None => bail!(foreign()),
+        };
+        let directory = LedgerDirectory::claim(&ledger)?;
+        if let Some(Err(error)) = super::sudo_user().map(|uid| directory.admit_reader(uid)) {
+            log::warn!("{} takes no access lists ({error}), so reading it needs sudo", ledger.directory().display());
+        }
+        keys.heads().register(&ledger, id)?;
+
+        let (survey, rules, privacy) = (Survey::default(), Rules::built_in(), settings.privacy);
+        Ok((
+            Self {
+                ledger,
+                keys,
+                board,
+                id,
+                directory,
+                writer_keys,
+                survey,
+                rules,
+                privacy,
+                host,
+                head_is_behind: false,
+            },
+            lock,
+        ))
+    }
+
+    /// Returns once the first receipt is durable.
+    pub fn start_segment(&mut self, _: &KeysLock, time: Time, since: Since) -> Result<OpenSegment> {
+        self.directory.check_in_place()?;
+        self.survey.update(&self.ledger, &self.keys.heads(), self.id, &self.writer_keys.identity)?;
+        let (number, status) = (self.survey.next_number()?, self.board.lock().status.clone());
+        let between = self.survey.between(&since, &status.scopes, &self.host.boot, time);
+        let missing = self.survey.missing();
+        if let Some(End { segment, .. }) = missing.first() {
+            log::warn!(
+                "the ledger is not intact: segment {segment} has less than its head signs; that is now on the record"
+            );
+        }
+
+        let chain_id = number.chain_id(self.id);
+        let (data_key, wrapped) = DataKey::generate(&self.writer_keys.disclosure, &chain_id, &mut SystemEntropy)
+            .context("disclosure.pub is not a usable key: restore it from a good copy")?;
+        let start = Box::new(Start {
+            blind_spots: status.blind_spots,
+            boot: self.host.boot.clone(),
+            closed: between.closed,
+            continues: if let Since::Continuing(previous) = since { Some(previous) } else { None },
+            data_key: Digest::of(&wrapped),
+            discard_arguments: self.privacy.discard_arguments,
+            format: FORMAT,
+            hooks: status.hooks,
+            kernel: self.host.kernel.clone(),
+            ledger: self.id,
+            missing,
+            previous: self.survey.previous(),
+            scopes: status.scopes,
+            segment: number,
+            unwatched: between.unwatched,
+            version: Label::new(env!("CARGO_PKG_VERSION")),
+        });
+        let mut chain = Chain::new(chain_id, self.writer_keys.signing.clone(), data_key, self.privacy.clone());
+        let (mut grouper, gaps) = (Grouper::default(), Vec::from_iter(between.gaps.into_iter().map(Observation::from)));
+        self.board.lock().count_losses(&gaps);
+        // The gaps are stored with the start, so that no crash can leave an end named and its gap undeclared.
+        let drafts: Vec<_> = [vec![Draft::Start { time, start }]].into_iter().chain(grouper.batches(gaps)).collect();
+        let batches = sign(&mut chain, &drafts, &self.rules);
+        let writer = SegmentWriter::create(&self.ledger, number, &wrapped, &batches)?;
+        self.note_stored(number, &batches, false);
+        let expires = Time((time.0.div_euclid(DAY_MICROSECONDS) + 1) * DAY_MICROSECONDS);
+        Ok(OpenSegment { number, writer, chain, grouper, expires })
+    }
+
+    /// After an error the commit is uncertain, and the segment must be given up.
+    pub fn store(&mut self, segment: &mut OpenSegment, drafts: &[Vec<Draft>]) -> Result<()> {
+        let batches = sign(&mut segment.chain, drafts, &self.rules);
+        self.directory.check_in_place()?;
+        segment.writer.commit(&batches)?;
+        self.note_stored(
+            segment.number,
+            &batches,
+            matches!(drafts.last().map(Vec::as_slice), Some([Draft::Stop { .. }])),
+        );
+        Ok(())
+    }
+
+    /// The segment stays live until it is dropped.
+    pub fn close(&mut self, segment: &mut OpenSegment, time: Time, stop: Stop) -> Result<()> {
+        self.store(segment, &[vec![Draft::Stop { time, stop }]])?;
+        // With no room to fold its log into it, a segment is whole all the same.
+        if let Err(error) = segment.writer.finish() {
+            log::warn!("{error:#}; keep its -wal file with it");
+        }
+        Ok(())
+    }
+
+    /// How many receipts a segment that was given up had, when the last one was started.
+    pub fn stored_length(&self, segment: SegmentNumber) -> u64 {
+        self.survey.length_of(segment)
+    }
+
+    pub fn head_is_behind(&self) -> bool {
+        self.head_is_behind
+    }
+
+    /// A ledger that is ahead of its head is sound, so neither a crash nor a failure here stops anything.
+    fn note_stored(&mut self, segment: SegmentNumber, batches: &[Vec<Entry>], closed: bool) {
+        let Some(&Entry { hash, sequence, .. }) = batches.last().and_then(|entries| entries.last()) else { return };
+        self.board.lock().status.last_receipt = Some(LastReceipt { segment, sequence, time: Time::now() });
+        let head = Head { closed, end: End { hash, segment, sequence }, format: FORMAT, ledger: self.id };
+        let failure = self.keys.heads().write(head, &self.writer_keys.signing).err();
+        let was_behind = std::mem::replace(&mut self.head_is_behind, failure.is_some());
+        if let Some(error) = failure.filter(|_| !was_behind) {
+            log::warn!("{error:#}; until a head can be written, a cut of the newest receipts would not show");
+        }
+    }
+}

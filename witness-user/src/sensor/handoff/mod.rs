@@ -1,0 +1,173 @@
+//! Work that a scope hands to something else. What it starts through systemd is followed. The rest is a gap that
+//! names the receiver.
+
+mod bus;
+mod followed;
+mod intent;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use witness_common::tables::lane;
+use witness_common::tables::state::ANSWERED;
+
+pub use followed::Followed;
+
+use super::Scope;
+use super::decode::Request;
+use super::hooks::Tables;
+use super::unit::{Owner, Unit, UnitDirectories};
+use crate::event::{Actor, Call, Detail, Event, Flags, Gap, GapCause, Label, Operation, Text, Time};
+use intent::Intent;
+
+const MOST_STREAMS: usize = 256;
+/// Units that one request can pull in.
+const MOST_UNITS: usize = 64;
+/// One receiver gets one gap in this time.
+const GAP_MICROSECONDS: i64 = 1_000_000;
+
+pub struct HandOffs {
+    pub followed: Followed,
+    /// Those in the middle of a message, by socket and sender.
+    streams: HashMap<(u64, u32), bus::Stream>,
+    last_gap: Option<(Gap, Time)>,
+}
+
+/// One process's act, and where the events that it leads to go.
+pub struct Occasion<'a> {
+    pub actor: Arc<Actor>,
+    pub time: Time,
+    pub lane: u32,
+    pub scopes: &'a [Scope],
+    pub tables: &'a mut Tables,
+    pub events: &'a mut Vec<Event>,
+}
+
+impl HandOffs {
+    pub fn new(followed: Followed) -> Self {
+        Self { followed, streams: HashMap::default(), last_gap: None }
+    }
+
+    /// Whether a call can be one that [`Self::notice`] acts on. Most are reads.
+    pub fn may_concern(call: &Call) -> bool {
+        intent::written(call).is_some() || call.operation.endpoint().is_some()
+    }
+
+    pub fn notice(&mut self, call: &Call, occasion: &mut Occasion) -> Result<()> {
+        if let Some(receiver) = intent::receiver(call) {
+            self.declare(receiver, occasion);
+        }
+        match intent::written(call).and_then(|path| Unit::of_file(path, occasion.actor.uid)) {
+            Some(unit) => self.follow(vec![unit], true, occasion),
+            None => Ok(()),
+        }
+    }
+
+    pub fn request(&mut self, request: &Request, occasion: &mut Occasion) -> Result<()> {
+        let (socket, uid) = (&request.socket[..], request.actor.uid);
+        let is_of_system = matches!(
+            socket.strip_prefix(b"/var").unwrap_or(socket),
+            b"/run/systemd/private" | b"/run/dbus/system_bus_socket"
+        );
+        let user = String::from_utf8_lossy(socket)
+            .strip_prefix("/run/user/")
+            .and_then(|rest| rest.split('/').next()?.parse().ok());
+        let manager = if is_of_system { Owner::System } else { Owner::User(user.unwrap_or(uid)) };
+
+        let (key, mut calls) = ((request.stream, request.header.pid), Vec::new());
+        let is_readable = if memchr::memmem::find(socket, b"/io.systemd.").is_some() {
+            // Varlink, whose other methods answer questions. A piece of a call could be of any method.
+            let is_whole = request.bytes.ends_with(b"\0") && request.unseen == 0 && !request.bytes.contains(&b'\\');
+            is_whole && memchr::memmem::find(&request.bytes, b"Start").is_none()
+        } else if socket.ends_with(b"/notify") {
+            true
+        } else {
+            let mut stream = self.streams.remove(&key).unwrap_or_default();
+            let read = stream.read(&request.bytes, request.unseen, &mut calls).is_ok();
+            let has_room = self.streams.len() < MOST_STREAMS || stream.is_at_rest();
+            if !has_room {
+                self.streams.clear();
+            }
+            if read && !stream.is_at_rest() {
+                self.streams.insert(key, stream);
+            }
+            read && has_room
+        };
+        for call in &calls {
+            match intent::of_method(call, manager, socket.ends_with(b"/systemd/private")) {
+                Intent::Harmless => {}
+                Intent::Opaque(receiver) => self.declare(Text::from(receiver.as_str()), occasion),
+                // The request may be refused, and must not have another's unit watched.
+                Intent::Start(_) if uid != 0 && manager != Owner::User(uid) => self.declare("systemd", occasion),
+                Intent::Start(names) => self.start(manager, names, call.whole, occasion)?,
+                Intent::Signal(name) => self.check_running(&Unit::new(manager, name), occasion),
+            }
+        }
+        if !is_readable {
+            self.declare(format_args!("whatever listens on {}", Text::from(socket)), occasion);
+        }
+        // Each unit that was asked for is awaited by name now, so the probes need not watch every new one.
+        occasion.tables.set(ANSWERED, request.header.time)
+    }
+
+    fn start(&mut self, manager: Owner, names: Vec<String>, all_named: bool, occasion: &mut Occasion) -> Result<()> {
+        let units: Vec<_> = names.into_iter().map(|name| Unit::new(manager, name)).collect();
+        // A target starts whatever has been enabled for it.
+        if !all_named || units[0].is_target() {
+            self.declare(format_args!("systemd ({})", units[0]), occasion);
+        }
+        let unit = Label::new(&units[0]);
+        let call = Call { operation: Operation::HandOff { unit }, flags: Flags::default(), error: None };
+        occasion.events.push(Event::new(occasion.time, Some(occasion.actor.clone()), Detail::Call(call)));
+        self.follow(units, false, occasion)
+    }
+
+    /// Follows the units, and all that their files pull in.
+    fn follow(&mut self, mut units: Vec<Unit>, written: bool, occasion: &mut Occasion) -> Result<()> {
+        let (directories, mut seen) = (UnitDirectories::standard(), BTreeSet::new());
+        while let Some(unit) = units.pop() {
+            if !seen.insert(unit.clone()) || occasion.scopes.iter().any(|scope| scope.holds_unit(&unit)) {
+                continue;
+            }
+            if seen.len() > MOST_UNITS
+                || !self.followed.follow(&unit, lane::scope(occasion.lane), written, occasion.tables)?
+            {
+                self.declare(format_args!("systemd ({unit})"), occasion);
+                break;
+            }
+            units.extend(unit.activated());
+            if !written {
+                self.check_running(&unit, occasion);
+                units.extend(directories.pulled_in_by(&unit));
+            }
+        }
+        Ok(())
+    }
+
+    /// A unit that the scope has changed, and that was running before, can run the scope's commands unwatched.
+    fn check_running(&mut self, unit: &Unit, occasion: &mut Occasion) {
+        if self.followed.units.get(unit).is_some_and(|entry| entry.written)
+            && self.followed.runs_unwatched(unit, occasion.tables)
+        {
+            self.declare(format_args!("systemd ({unit})"), occasion);
+        }
+    }
+
+    fn declare(&mut self, receiver: impl std::fmt::Display, occasion: &mut Occasion) {
+        let Occasion { actor, time, .. } = occasion;
+        let gap = Gap {
+            receiver: Some(Label::new(receiver)),
+            ..Gap::new(GapCause::HandOff, Some(actor.scope.clone()), *time, None)
+        };
+        let is_repeat = |(last, at): &(Gap, Time)| {
+            (&last.receiver, &last.scope) == (&gap.receiver, &gap.scope)
+                && (0..GAP_MICROSECONDS).contains(&(time.0 - at.0))
+        };
+        if !self.last_gap.as_ref().is_some_and(is_repeat) {
+            occasion.events.push(Event::new(*time, Some(actor.clone()), Detail::Gap(Box::new(gap.clone()))));
+            self.last_gap = Some((gap, *time));
+        }
+    }
+}

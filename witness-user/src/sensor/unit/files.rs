@@ -1,0 +1,162 @@
+//! Unit files. An agent can write them, so only names of units are taken from them.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{Uid, User};
+
+use super::{Owner, PULLING_KEYS, Unit, has_processes};
+
+const MAX_FILE_BYTES: u64 = 64 << 10;
+const MAX_DROP_INS: usize = 64;
+
+/// Where unit files are, as systemd.unit(5) lists them.
+pub struct UnitDirectories {
+    pub(super) owned: Vec<(Owner, PathBuf)>,
+    /// Units that any user's manager can run.
+    pub(super) shared: Vec<PathBuf>,
+}
+
+impl UnitDirectories {
+    pub fn standard() -> Self {
+        let prefixes = ["/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"].map(Path::new);
+        let generated = ["transient", "generator", "generator.early", "generator.late"];
+        let mut owned: Vec<_> = (prefixes.iter().map(|prefix| prefix.join("systemd/system")))
+            .chain(generated.map(|name| Path::new("/run/systemd").join(name)))
+            .map(|directory| (Owner::System, directory))
+            .collect();
+        for (uid, home) in homes() {
+            let runtime = PathBuf::from(format!("/run/user/{uid}/systemd"));
+            let directories = [".config/systemd/user", ".config/systemd/user.control", ".local/share/systemd/user"]
+                .map(|place| home.join(place));
+            let directories =
+                directories.into_iter().chain(generated.iter().chain(&["user"]).map(|name| runtime.join(name)));
+            owned.extend(directories.map(|directory| (Owner::User(uid), directory)));
+        }
+        Self { owned, shared: prefixes.iter().map(|prefix| prefix.join("systemd/user")).collect() }
+    }
+
+    fn of(&self, owner: Owner) -> impl Iterator<Item = &PathBuf> {
+        let own = self.owned.iter().filter(move |(of, _)| *of == owner).map(|(_, directory)| directory);
+        own.chain(self.shared.iter().filter(move |_| owner != Owner::System))
+    }
+
+    /// Its own file or its template's, and their drop-ins.
+    pub fn files_of(&self, unit: &Unit) -> Vec<PathBuf> {
+        let names: Vec<_> = [unit.name.clone()].into_iter().chain(template_of(&unit.name)).collect();
+        let places = self.of(unit.owner).flat_map(|directory| names.iter().map(|name| directory.join(name)));
+        let with_drop_ins = places.flat_map(|file| {
+            let drop_ins = files_in(&file.with_added_extension("d")).map(|(_, path)| path).take(MAX_DROP_INS);
+            [file].into_iter().chain(drop_ins)
+        });
+        with_drop_ins.filter(|file| file.is_file()).collect()
+    }
+
+    /// The units that starting it can start, and the one that it is an alias of.
+    pub fn pulled_in_by(&self, unit: &Unit) -> Vec<Unit> {
+        let mut names: Vec<_> =
+            self.of(unit.owner).filter_map(|directory| installed_as(directory, &unit.name)).collect();
+        for directory in self.of(unit.owner) {
+            let links =
+                ["wants", "requires", "upholds"].map(|kind| directory.join(&unit.name).with_added_extension(kind));
+            names.extend(links.iter().flat_map(|links| files_in(links).take(MAX_DROP_INS)).map(|(name, _)| name));
+        }
+        for file in self.files_of(unit) {
+            let (mut options, mut bytes) = (File::options(), Vec::new());
+            let opened = options.read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(file);
+            let _unreadable = opened.and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
+            let text = String::from_utf8_lossy(&bytes).replace("\\\n", " ");
+            let pulling = text
+                .lines()
+                .filter_map(|line| line.split_once('='))
+                .filter(|(key, _)| PULLING_KEYS.contains(&key.trim()));
+            names.extend(pulling.flat_map(|(_, names)| names.split_whitespace()).map(str::to_owned));
+        }
+        let units = names.into_iter().filter(|name| Unit::is_name(name)).map(|name| Unit::new(unit.owner, name));
+        units.filter(|unit| !unit.is_target()).collect()
+    }
+}
+
+impl Unit {
+    /// The unit that a file defines, adds to or enables, if its writer has a manager that reads it.
+    pub fn of_file(path: &[u8], writer: u32) -> Option<Self> {
+        const OF_USER: [&str; 3] = ["/.config/systemd/user", "/.local/share/systemd/user", "/systemd/transient"];
+        let (before, after) = str::from_utf8(path).ok()?.rsplit_once("/systemd/")?;
+        let (kind, file) = after.split_once('/')?;
+        let directory = format!("{before}/systemd/{}", kind.trim_end_matches(".control"));
+        let owner = match writer {
+            0 if kind.starts_with("system")
+                && ["/etc", "/run", "/lib", "/usr/lib", "/usr/local/lib"].contains(&before) =>
+            {
+                Owner::System
+            }
+            _ if OF_USER.iter().any(|place| directory.ends_with(place)) || before.starts_with("/run/user/") => {
+                Owner::User(writer)
+            }
+            _ => return None,
+        };
+        let name = match file.split_once('/') {
+            Some((directory, link)) => directory.strip_suffix(".d").unwrap_or(link),
+            None => file,
+        };
+        Self::is_name(name).then(|| Self::new(owner, name.to_owned()))
+    }
+}
+
+fn instance_of(name: &str) -> Option<&str> {
+    Some(name.split_once('@')?.1.rsplit_once('.')?.0)
+}
+
+fn template_of(name: &str) -> Option<String> {
+    instance_of(name).map(|instance| name.replacen(&format!("@{instance}"), "@", 1))
+}
+
+/// Of local users, and of those from a directory service who are logged in, linger or ran sudo.
+fn homes() -> BTreeSet<(u32, PathBuf)> {
+    let passwd = std::fs::read("/etc/passwd").unwrap_or_default();
+    let passwd = String::from_utf8_lossy(&passwd);
+    let uids = (passwd.lines().filter_map(|line| line.split(':').nth(2).map(str::to_owned)))
+        .chain(files_in(Path::new("/run/user")).map(|(name, _)| name))
+        .chain(std::env::var("SUDO_UID"));
+    let users = uids.filter_map(|uid| User::from_uid(Uid::from_raw(uid.parse().ok()?)).ok()?);
+    users.map(|user| (user.uid.as_raw(), user.dir)).collect()
+}
+
+pub(super) fn files_in(directory: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())))
+}
+
+/// The name under which the unit runs, if `directory` has its file or its template's. An alias is a link to a
+/// file of another name.
+pub(super) fn installed_as(directory: &Path, name: &str) -> Option<String> {
+    let file = [name.to_owned()]
+        .into_iter()
+        .chain(template_of(name))
+        .find_map(|file| directory.join(file).canonicalize().ok())?;
+    // A masked unit is a link to /dev/null.
+    let real = file.file_name()?.to_str().filter(|real| has_processes(real))?;
+    Some(instance_of(name).map_or_else(|| real.to_owned(), |instance| real.replacen("@.", &format!("@{instance}."), 1)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Unit;
+
+    #[test]
+    fn only_a_file_that_a_manager_reads_names_a_unit() {
+        for (path, writer, unit) in [
+            ("/home/a/.config/systemd/user/a.service", 9, Some("9/a.service")),
+            ("/home/a/.config/systemd/user/a.service.d/b.conf", 9, Some("9/a.service")),
+            ("/home/a/.config/systemd/user/default.target.wants/a.timer", 9, Some("9/a.timer")),
+            ("/etc/systemd/system/a.service", 0, Some("system/a.service")),
+            ("/home/a/package/lib/systemd/system/a.service", 0, None),
+            ("/home/a/.config/systemd/user/notes.txt", 9, None),
+        ] {
+            assert_eq!(Unit::of_file(path.as_bytes(), writer).map(|unit| unit.to_string()).as_deref(), unit, "{path}");
+        }
+    }
+}
