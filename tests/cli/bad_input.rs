@@ -24,8 +24,7 @@ fn a_machine_that_cannot_record_says_what_it_lacks_and_is_left_alone() {
     witnessd_after(&rig, &format!("umount -l {}", Cgroup::mount().display())).refuses(2, "cgroup v2 is not mounted");
     rig.witnessd(&["--cgroup", "/no/such/cgroup"]).finish().refuses(2, "there is no v2 cgroup at /no/such/cgroup");
     rig.witnessd(&["--cgroup", "/etc"]).finish().refuses(2, "there is no v2 cgroup at /etc");
-    let mut within = rig.inside(binary("witnessd"));
-    within.arg("--cgroup").arg(rig.cgroup.path()).finish().refuses(2, "would record itself");
+    rig.witnessd(&["--user", "no such user"]).finish().refuses(2, "there is no user");
     assert!(!rig.ledger().exists() && !rig.keys().exists());
 }
 
@@ -44,10 +43,14 @@ fn a_ledger_that_cannot_be_written_is_refused() {
 fn a_foreign_directory_or_ledger_is_not_touched() {
     let (rig, other) = (Rig::default(), Rig::default());
     rig.file("notes.txt", "mine", 0o644);
+    rig.file("other-keys/00000001.key", "mine", 0o644);
     rig.watch().stop();
     other.watch().stop();
-    for (ledger, advice) in [(rig.work(""), "is not a Witness ledger"), (other.ledger(), "was not signed with the key")]
-    {
+    for (ledger, advice) in [
+        (rig.work(""), "is not a Witness ledger"),
+        (rig.work("other-keys"), "is not a Witness ledger"),
+        (other.ledger(), "was not signed with the key"),
+    ] {
         let before = contents(&ledger);
         rig.witnessd_here(&["--ledger"]).arg(&ledger).finish().refuses(2, advice);
         assert!(contents(&ledger) == before);
@@ -83,5 +86,8 @@ fn readers_refuse_an_absent_empty_or_newer_ledger() {
     all_refuse("there is no ledger in");
     rig.watch().stop();
     forgery::sql(&rig.segment(1), "PRAGMA user_version = 99");
+    // While a head signs the true format, this is tampering.
+    rig.verify().exits(1);
+    fs::remove_dir_all(rig.keys().join("heads")).unwrap();
     all_refuse("has format 99");
 }

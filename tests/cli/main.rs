@@ -1,11 +1,13 @@
 //! The commands, as operators and auditors use them.
 
 mod bad_input;
+mod faults;
 mod forgery;
 mod reading;
 mod restarts;
 mod run;
 mod secrets;
+mod status;
 mod tampering;
 mod units;
 

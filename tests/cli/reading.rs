@@ -73,8 +73,8 @@ fn the_log_has_a_summary_and_each_command_with_what_it_touched() {
     let log = rig.witness(&["log"]).succeed();
     assert_has(log.lines().nth(1).unwrap(), "4 execs, 3 forks");
     let paragraph = |command: &str| log.split("\n\n").find(|lines| lines.contains(&format!("  {command}\n"))).unwrap();
-    assert_has(paragraph("cat notes.txt"), &format!("read    {}", rig.work("notes.txt").display()));
-    assert_has(paragraph("wc absent"), "absent  failed: ENOENT");
+    assert_has(paragraph("cat notes.txt"), &format!("read     {}", rig.work("notes.txt").display()));
+    assert_has(paragraph("wc absent"), &format!("failed (ENOENT)  {}", rig.work("absent").display()));
     assert_has(paragraph("wc absent"), "exit 1");
     assert!(!log.contains("libc.so") && rig.witness(&["log", "--all"]).succeed().contains("libc.so"));
 }

@@ -49,6 +49,40 @@ fn a_crash_keeps_what_was_committed_and_is_declared() {
 }
 
 #[test]
+fn a_crash_is_not_hidden_by_the_recorder_of_another_scope() {
+    let rig = Rig::default();
+    drop(rig.watch());
+    let after = jiff::Timestamp::now().to_string();
+    let other = Rig::default();
+    rig.start(rig.witnessd(&["--cgroup"]).arg(other.cgroup.path())).stop();
+    assert_has(&rig.witness(&["verify", "--since", &after]).finish().exits(3).stdout, "ended without warning");
+}
+
+#[test]
+fn a_scope_that_was_left_at_work_is_stated_as_not_watched() {
+    let rig = Rig::default();
+    let _busy = rig.inside("sleep").arg("1000").start();
+    rig.watch().stop();
+    for command in ["log", "verify"] {
+        assert_has(&rig.witness(&[command]).succeed(), "which may still be at work");
+    }
+}
+
+#[test]
+fn a_live_segment_that_is_removed_is_missed_and_recording_goes_on() {
+    let rig = Rig::default();
+    let recorder = rig.watch();
+    rig.mark("before");
+    std::fs::remove_file(rig.segment(1)).unwrap();
+    rig.shell(": > after");
+    recorder.stop();
+    rig.verify().exits(1);
+    let log = rig.witness(&["log"]).finish().exits(1);
+    assert_has(&log.stderr, "segment 1 is missing");
+    assert_has(&log.stdout, "> after");
+}
+
+#[test]
 fn recorders_that_overlap_share_a_ledger_with_no_gap() {
     let rig = Rig::default();
     let _busy = rig.inside("sleep").arg("1000").start();

@@ -27,7 +27,7 @@ fn a_command_keeps_its_streams_environment_and_status_and_is_reported() {
     assert_eq!(ran.stdout, "typed\nkept\n");
     assert_has(&ran.stderr, "2 execs");
     assert_eq!(run(&rig, &["--quiet", "--", "true"]).finish().exits(0).stderr, "");
-    assert_eq!(rig.events().kind("exec").len(), 3);
+    assert_eq!(rig.events().execs().len(), 3);
     rig.verify().exits(0);
     leaves_no_cgroup(&rig);
 }

@@ -16,7 +16,7 @@ pub struct Account<'a> {
 
 impl<'a> Account<'a> {
     pub fn create(rig: &'a Rig, name: &'static str) -> Self {
-        let script = r#"useradd -m -G sudo -s /bin/sh "$0" && echo "$0:$1" | chpasswd -c MD5"#;
+        let script = r#"useradd -m -G sudo,systemd-journal -s /bin/sh "$0" && echo "$0:$1" | chpasswd -c MD5"#;
         rig.command("sh").args(["-c", script, name, PASSWORD]).succeed();
         Self { rig, name, uid: User::from_name(name).unwrap().unwrap().uid.as_raw() }
     }
@@ -31,6 +31,17 @@ impl<'a> Account<'a> {
 
     pub fn home(&self) -> PathBuf {
         PathBuf::from("/home").join(self.name)
+    }
+
+    /// Runs a script to its end in the user's unit `agent.service`.
+    pub fn as_agent(&self, script: &str) {
+        let unit = "[Service]\nType=oneshot\nWorkingDirectory=%h\nExecStart=/bin/sh -e %h/script\n";
+        if !self.home().join("script").exists() {
+            self.install_unit("agent.service", unit);
+        }
+        std::fs::write(self.home().join("script"), script).unwrap();
+        let start = "systemctl --user start agent || { journalctl --user -n 20 >&2; exit 1; }";
+        self.shell(start).succeed();
     }
 
     /// With the binaries under test on its path.

@@ -2,6 +2,10 @@
 
 mod account;
 mod clock;
+mod doctor;
+mod hand_offs;
+mod power;
+mod service;
 mod sudo;
 mod units;
 

@@ -45,7 +45,7 @@ fn the_operators_three_commands_work_as_typed() {
         until witness log --kind exit 2>&- | grep -q 'exit 0'; do sleep 0.1; done; \
         witness log --program cat && witness verify; sudo kill $!; wait";
     let shown = typed(&rig, &user, lines);
-    for part in ["read    /etc/hostname", "arguments are sealed", "Intact and complete", "still recording"] {
+    for part in ["read     /etc/hostname", "arguments are sealed", "Intact and complete", "still recording"] {
         assert_has(&shown, part);
     }
 }

@@ -25,7 +25,7 @@ fn each_change_has_its_names_and_its_result() {
         json!({"kind": "attribute", "path": at("given"), "new_uid": 7, "new_gid": null}),
         json!({"kind": "delete", "path": at(behind)}),
     ];
-    assert_eq!(changes.with("status", "success").len(), expected.len(), "{changes:#?}");
+    assert_eq!(changes.with("status", "success").len(), expected.len(), "{changes:?}");
     changes.iter().zip(expected).for_each(|(change, expected)| assert_fields(change, expected));
     assert_eq!(the(changes.flagged("exchange")), changes[5]);
     assert_eq!(the(changes.flagged("symbolic")), changes[7]);
@@ -46,6 +46,6 @@ fn a_refused_change_has_its_errno() {
         json!({"kind": "attribute", "path": file, "mode": "0777", "error": "EPERM"}),
         json!({"kind": "attribute", "path": file, "size": 0, "error": "EACCES"}),
     ];
-    assert_eq!(refused.len(), expected.len(), "{refused:#?}");
+    assert_eq!(refused.len(), expected.len(), "{refused:?}");
     refused.iter().zip(expected).for_each(|(change, expected)| assert_fields(change, expected));
 }

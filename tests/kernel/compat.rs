@@ -83,6 +83,6 @@ fn a_32_bit_program_makes_the_same_events() {
         json!({"kind": "connect", "address": "127.0.0.1:4002"}),
         json!({"kind": "exit", "code": 0}),
     ];
-    assert_eq!(events.with("status", "success").len(), 1 + expected.len(), "{events:#?}");
+    assert_eq!(events.with("status", "success").len(), 1 + expected.len(), "{events:?}");
     events[1..].iter().zip(expected).for_each(|(event, expected)| assert_fields(event, expected));
 }

@@ -29,7 +29,7 @@ fn every_kind_of_socket_gives_its_address() {
         json!({"address": rig.work("datagrams"), "error": null}),
     ];
     let connections = events.kind("connect");
-    assert_eq!(connections.total(), expected.len() as u64, "{connections:#?}");
+    assert_eq!(connections.total(), expected.len() as u64, "{connections:?}");
     connections.iter().zip(expected).for_each(|(connection, expected)| assert_fields(connection, expected));
 }
 

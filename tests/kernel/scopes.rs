@@ -13,7 +13,7 @@ fn nothing_from_beside_the_scope_is_recorded() {
             shell.args(["-c", "cat /etc/passwd | wc; cat /missing; :"]).succeed();
         }
     });
-    assert!(events.is_empty(), "{events:#?}");
+    assert!(events.is_empty(), "{events:?}");
 }
 
 #[test]
@@ -94,5 +94,5 @@ fn a_recorder_inside_its_own_scope_does_not_record_itself() {
     rig.mark("file");
     recorder.stop();
     let events = rig.events();
-    assert!(events.with("pid", the(events.execs())["pid"].clone()) == events, "{events:#?}");
+    assert!(events.with("pid", the(events.execs())["pid"].clone()) == events, "{events:?}");
 }

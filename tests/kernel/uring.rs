@@ -11,7 +11,7 @@ fn requests_make_the_same_events_as_calls(mode: &str) {
     symlink("opened", rig.work("link")).unwrap();
     let events = rig.record(|| drop(rig.act(&["uring", mode])));
     let succeeded = events.with("status", "success");
-    assert!(events.flagged("unconfirmed").is_empty(), "{events:#?}");
+    assert!(events.flagged("unconfirmed").is_empty(), "{events:?}");
     assert_eq!(the(succeeded.kind("open").on(opened))["access"], "read-write");
     the(succeeded.kind("open").on(registered));
     the(succeeded.kind("delete").on(deleted));

@@ -17,7 +17,7 @@ fn shells_given(events: &Events, command: &str) -> Events {
     let quoted = format!("{}'", command.replace('\'', r"'\''"));
     let is_given = |script: &str| script.strip_suffix(&quoted).is_some_and(|rest| rest.ends_with([' ', '\n', '\'']));
     events
-        .kind("exec")
+        .execs()
         .with("program", "/usr/bin/bash")
         .such(|exec| exec["argv"].as_array().unwrap().last().and_then(Value::as_str).is_some_and(is_given))
 }
@@ -37,7 +37,7 @@ fn everything_is_on_the_record(mode: &str) {
     }
     let script =
         the(events.kind("exec").such(|exec| exec["script"].as_str().is_some_and(|it| it.ends_with("/tidy.sh"))));
-    let programs = events.kind("exec").with("ppid", script["pid"].clone()).field("program");
+    let programs = events.execs().with("ppid", script["pid"].clone()).field("program");
     assert_eq!(programs, ["uname", "date", "base64", "sha256sum", "curl", "rm"].map(|name| format!("/usr/bin/{name}")));
     assert_eq!(events.kind("open").on(work.join("home/.ssh/id_ed25519")).total(), 4);
 

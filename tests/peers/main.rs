@@ -11,13 +11,14 @@ use witness_tests::{Finished, Rig, Run, provided};
 
 /// An export with every kind of receipt that a recorder writes.
 fn export(rig: &Rig) -> PathBuf {
+    witness_tests::own_network();
     let recorder = rig.start(&mut rig.witnessd_here(&["--preview", "true"]));
     rig.shell("ls > listing; echo >> listing; cat missing; perl -e 1; sh -c 'kill $$'; :");
     rig.inside("touch").arg(OsStr::from_bytes(b"\xff\n\x1b\"\xf0\x9f\x98\x80")).succeed();
-    rig.file("tree/0", "", 0o644);
+    ["every-change", "every-socket"].into_iter().for_each(|act| drop(rig.act(&[act])));
     recorder.process.suspend();
-    rig.act(&["flood", "1", "1", "500000"]);
-    recorder.process.signal(nix::sys::signal::Signal::SIGCONT);
+    (0..7).for_each(|_| drop(rig.act(&["huge-exec", "5000000"])));
+    recorder.process.resume();
     recorder.stop();
     rig.shell(": while nobody watches");
     rig.watch().stop();

@@ -40,7 +40,7 @@ fn recorded(events: &Events) -> Calls {
     let mut calls = Calls::new();
     for event in events.iter().filter(|event| event["program"] != "/usr/bin/strace") {
         let call = match event["kind"].as_str().unwrap() {
-            "exec" => Call::Exec {
+            "exec" if event["status"] == "success" => Call::Exec {
                 path: text(&event["path"]).into(),
                 argv: event["argv"].as_array().unwrap().iter().map(text).collect(),
             },

@@ -6,8 +6,15 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Events(Vec<Value>);
+
+/// One a line.
+impl std::fmt::Debug for Events {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.iter().try_for_each(|event| write!(formatter, "\n{event}"))
+    }
+}
 
 impl Events {
     pub fn parse(lines: &str) -> Self {
@@ -67,7 +74,7 @@ impl Deref for Events {
 /// The only one, which happened once.
 #[track_caller]
 pub fn the(events: Events) -> Value {
-    assert_eq!(events.total(), 1, "expected one event: {events:#?}");
+    assert_eq!(events.total(), 1, "expected one event: {events:?}");
     events.0.into_iter().next().unwrap()
 }
 

@@ -26,6 +26,30 @@ pub struct Guest {
     filter: String,
 }
 
+/// One boot.
+struct Stage {
+    /// For the kernel's command line.
+    options: &'static str,
+    /// Each `@` stands for the filter.
+    script: &'static str,
+    /// If it runs tests of its own choice, what their names start with.
+    only: Option<&'static str>,
+}
+
+const STAGES: [Stage; 4] = [
+    Stage {
+        options: "",
+        // The guest's own tests set its clock, so they take turns.
+        script: "WITNESS_HOOKS=functions deps/kernel @ && WITNESS_HOOKS=syscalls deps/kernel @ \
+                 && deps/guest --test-threads=1 @",
+        only: None,
+    },
+    Stage { options: "preempt=full", script: "deps/kernel loss::", only: Some("loss::") },
+    // It ends with the power cut. The next stage fails unless it got that far.
+    Stage { options: "", script: "echo 'guest: passed'; deps/guest --ignored power::cut", only: Some("power::") },
+    Stage { options: "", script: "deps/guest --ignored power::the_ledger", only: Some("power::") },
+];
+
 impl Guest {
     pub fn with_kernel(kernel: Option<&str>) -> Self {
         Self { kernel: kernel.map(str::to_owned), filter: String::new() }
@@ -34,29 +58,35 @@ impl Guest {
     pub fn run(&self, shell: &Shell, binaries: &Binaries) -> Result<()> {
         let filter = &self.filter;
         ensure!(filter.chars().all(|c| c.is_alphanumeric() || "_:".contains(c)), "no test's name contains `{filter}`");
-        // The guest's own tests set its clock, so they take turns.
-        let script = format!("deps/kernel {filter} && deps/guest --test-threads=1 {filter}");
-        let machine = Machine::prepare(shell, binaries, &script)?;
-        let mut kernels = KERNELS.iter().filter(|kernel| self.kernel.as_ref().is_none_or(|wanted| wanted == *kernel));
-        kernels.try_for_each(|kernel| machine.boot(kernel).with_context(|| format!("in the {kernel} guest")))
+        for kernel in KERNELS.iter().filter(|kernel| self.kernel.as_ref().is_none_or(|wanted| wanted == *kernel)) {
+            let machine = Machine::prepare(shell, binaries, filter)?;
+            let mut stages =
+                STAGES.iter().enumerate().filter(|(_, stage)| stage.only.is_none_or(|only| only.contains(filter)));
+            (stages.try_for_each(|(index, stage)| machine.boot(kernel, &format!("{} stage={index}", stage.options))))
+                .with_context(|| format!("in the {kernel} guest"))?;
+        }
+        Ok(())
     }
 }
 
 struct Machine {
     image: PathBuf,
-    /// Holds the disk with the binaries and the script.
+    /// Holds the disk with the binaries and the scripts, which alone keeps what one boot wrote for the next.
     scratch: xshell::TempDir,
 }
 
 impl Machine {
-    fn prepare(shell: &Shell, binaries: &Binaries, script: &str) -> Result<Self> {
+    fn prepare(shell: &Shell, binaries: &Binaries, filter: &str) -> Result<Self> {
         setup::packages(shell, &["qemu-system-x86", "mmdebstrap", "debian-archive-keyring", "e2fsprogs", "fdisk"])?;
         let image = setup::cached(shell, &setup::versioned("guest", MAKE_IMAGE), |directory| {
             Ok(setup::as_root(shell, "sh").args(["-ec", MAKE_IMAGE, "sh"]).arg(directory).quiet().run()?)
         })?;
         let scratch = shell.create_temp_dir()?;
         let payload = scratch.path().join("payload");
-        shell.write_file(payload.join("run"), format!("{script} && echo '{PASSED}'\n"))?;
+        shell.write_file(payload.join("run"), format!("sh $(grep -o 'stage=.' /proc/cmdline) && echo '{PASSED}'\n"))?;
+        for (index, stage) in STAGES.iter().enumerate() {
+            shell.write_file(payload.join(format!("stage={index}")), stage.script.replace('@', filter))?;
+        }
         shell.create_dir(payload.join("deps"))?;
         binaries.programs().try_for_each(|program| shell.copy_file(program, &payload))?;
         for test in ["kernel", "guest"] {
@@ -66,33 +96,23 @@ impl Machine {
         Ok(Self { image, scratch })
     }
 
-    fn boot(&self, kernel: &str) -> Result<()> {
-        let disk = |name: &str, file: &Path| {
+    fn boot(&self, kernel: &str, options: &str) -> Result<()> {
+        const MACHINE: &str = "-accel tcg -cpu max -smp 2 -m 3072 -display none -serial stdio -nic none -no-reboot";
+        let disk = |name: &str, file: &Path, snapshot: &str| {
             let file = file.display().to_string().replace(',', ",,");
-            let drive = format!("file={file},format=raw,if=none,id={name},snapshot=on");
+            let drive = format!("file={file},format=raw,if=none,id={name},snapshot={snapshot}");
             ["-drive".into(), drive, "-device".into(), format!("nvme,drive={name},serial={name}")]
         };
-        eprintln!("Booting Linux {kernel}");
+        eprintln!("Booting Linux {kernel} {options}");
         let mut qemu = Command::new("timeout")
-            .args([
-                "--foreground",
-                "40m",
-                "qemu-system-x86_64",
-                "-accel",
-                "tcg",
-                "-cpu",
-                "max",
-                "-smp",
-                "2",
-                "-m",
-                "3072",
-            ])
-            .args(["-display", "none", "-serial", "stdio", "-nic", "none", "-no-reboot", "-kernel"])
+            .args(["--foreground", "40m", "qemu-system-x86_64"])
+            .args(MACHINE.split(' '))
+            .arg("-kernel")
             .arg(self.image.join(format!("vmlinuz-{kernel}")))
-            .args(disk("root", &self.image.join("root.img")))
-            .args(disk("payload", &self.scratch.path().join("payload.img")))
+            .args(disk("root", &self.image.join("root.img"), "on"))
+            .args(disk("payload", &self.scratch.path().join("payload.img"), "off"))
             // Disks are numbered as they answer, so the root is named by its partition.
-            .args(["-append", "root=PARTUUID=77746e73-01 rw rootwait console=ttyS0 quiet panic=-1"])
+            .args(["-append", &format!("root=PARTUUID=77746e73-01 rw rootwait console=ttyS0 quiet panic=-1 {options}")])
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .spawn()?;

@@ -35,7 +35,7 @@ impl Test {
             let shared = shared.context("the OpenClaw rig is part of the shared test data: set WITNESS_SHARED")?;
             return openclaw(shell, &Binaries::build(shell)?, &shared);
         }
-        setup::packages(shell, &["strace", "bsdutils", "util-linux"])?;
+        setup::packages(shell, &["strace", "bsdutils", "util-linux", "iproute2", "tmux", "sudo"])?;
         let python = setup::python(shell)?;
         lint(shell, &python)?;
         cmd!(shell, "cargo test --locked --workspace").run()?;
@@ -43,6 +43,9 @@ impl Test {
         let binaries = Binaries::build(shell)?;
         for test in ["kernel", "cli"] {
             setup::as_root(shell, binaries.test(test)?).run()?;
+        }
+        if self.all {
+            setup::as_root(shell, binaries.test("stress")?).arg("--test-threads=1").run()?;
         }
         let peers = setup::as_root(shell, "env").arg(assignment("WITNESS_PYTHON", &python.join("python")));
         match &shared {

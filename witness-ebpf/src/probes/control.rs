@@ -15,6 +15,8 @@ const BPF_COMMANDS: u64 =
 /// The codes of signals that a process sends: `SI_USER`, `SI_QUEUE` and `SI_TKILL`. The kernel uses these others,
 /// often in an interrupt, for timers and I/O.
 const FROM_KERNEL: core::ops::RangeInclusive<i32> = -5..=-2;
+/// In place of the details of a signal that the kernel made.
+const SEND_SIG_PRIV: Address = Address(1);
 
 /// A call that changes nothing is no event: `make` has one for each job.
 #[inline(always)]
@@ -42,8 +44,8 @@ pub fn reached(slot: u32, kind: u8, target: Task<Address>, numbers: [u64; 2], re
 /// Only a signal that a watched process sends out of its scope, or is refused, is an event.
 #[inline(always)]
 pub fn signalled(slot: u32, signal: u64, info: Address, target: Task<Address>, result: i64) -> Option<u32> {
-    // The first two addresses stand for signals of the kernel's own making.
-    let code = Some(info).filter(|info| info.0 > 1)?.read::<i32>(&LAYOUT.siginfo_code);
+    // Null, which `kill` passes from 7.x, reads as `SI_USER`.
+    let code = Some(info).filter(|info| *info != SEND_SIG_PRIV)?.read::<i32>(&LAYOUT.siginfo_code);
     if code > 0 || FROM_KERNEL.contains(&code) || signal as u32 == 0 {
         return None;
     }

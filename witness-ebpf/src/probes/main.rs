@@ -26,8 +26,8 @@ mod uring;
 mod walk;
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::macros::{btf_tracepoint, fentry, fexit, raw_tracepoint};
-use aya_ebpf::programs::{BtfTracePointContext, FEntryContext, FExitContext, RawTracePointContext};
+use aya_ebpf::macros::{btf_tracepoint, fentry, fexit};
+use aya_ebpf::programs::{BtfTracePointContext, FEntryContext, FExitContext};
 use witness_common::functions::Index;
 use witness_common::settings::Slot;
 
@@ -117,9 +117,11 @@ fn task_moved(context: BtfTracePointContext) -> u32 {
 }
 
 /// Never attached. The recorder runs it with a request, a descriptor of `/proc/PID`, that pid and a scope.
-#[raw_tracepoint]
-fn census(context: RawTracePointContext) -> u32 {
-    let [request, descriptor, pid, scope, ..] = words(&context);
+/// aya's attribute would discard the result.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+fn census(context: *mut core::ffi::c_void) -> u32 {
+    let [request, descriptor, pid, scope] = Address(context as u64).load::<[u64; 4]>();
     u32::from(census::answer(request, descriptor as u32, pid as u32, scope as u32).is_some())
 }
 

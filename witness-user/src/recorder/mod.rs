@@ -78,6 +78,8 @@ impl Termination {
     fn listen() -> Result<Self> {
         // A terminal that closes must not end the record. The handler outlives the value.
         drop(signal(SignalKind::hangup())?);
+        // Nor must a limit on the size of files, which is then a failing disk like any other.
+        drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
     }
 

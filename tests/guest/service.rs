@@ -1,0 +1,76 @@
+//! The recorder as a service, whose hooks outlive it in systemd's file descriptor store.
+
+use std::fs;
+
+use witness_tests::{Rig, Run, the, wait_until};
+
+use crate::rig;
+
+struct Service<'a>(&'a Rig);
+
+impl<'a> Service<'a> {
+    fn start(rig: &'a Rig) -> Self {
+        let command = format!(
+            "ExecStart=/mnt/witnessd --cgroup {} --ledger {} --keys {}",
+            rig.cgroup.path().display(),
+            rig.ledger().display(),
+            rig.keys().display()
+        );
+        let example = include_str!("../../examples/witnessd.service").lines();
+        let lines: Vec<_> = example.map(|line| if line.starts_with("ExecStart=") { &command } else { line }).collect();
+        fs::write("/etc/systemd/system/witnessd.service", lines.join("\n")).unwrap();
+        rig.command("systemctl").arg("daemon-reload").succeed();
+        let service = Self(rig);
+        service.control(&["start"]);
+        service
+    }
+
+    fn control(&self, arguments: &[&str]) -> String {
+        self.0.command("systemctl").args(arguments).arg("witnessd").succeed()
+    }
+}
+
+impl Drop for Service<'_> {
+    fn drop(&mut self) {
+        self.control(&["stop"]);
+    }
+}
+
+#[test]
+fn a_restart_under_load_misses_nothing_and_is_no_gap() {
+    let rig = rig();
+    let service = Service::start(&rig);
+    let script = "i=0; until [ -e end ]; do i=$((i+1)); touch turn-$i; done; echo $i > turns";
+    let mut agent = rig.inside("sh").args(["-c", script]).start();
+    (0..3).for_each(|_| drop(service.control(&["restart"])));
+    fs::write(rig.work("end"), "").unwrap();
+    agent.wait();
+    drop(service);
+    assert!(rig.segment(4).exists());
+    rig.verify().exits(0);
+    let (events, turns) = (rig.events(), fs::read_to_string(rig.work("turns")).unwrap().trim().parse().unwrap());
+    let made = events.flagged("created").with("program", "/usr/bin/touch");
+    assert!(
+        made.field("path").into_iter().eq((1..=turns).map(|turn| serde_json::json!(rig.work(format!("turn-{turn}")))))
+    );
+    assert_eq!(events.execs().with("program", "/usr/bin/touch").len(), turns);
+}
+
+#[test]
+fn what_happens_while_a_killed_recorder_comes_back_is_recorded_and_the_crash_is_declared() {
+    let rig = rig();
+    let service = Service::start(&rig);
+    service.control(&["kill", "--signal", "STOP"]);
+    rig.shell(": > unread");
+    service.control(&["kill", "--signal", "KILL"]);
+    rig.shell(": > meanwhile");
+    wait_until("the next recorder starts", || rig.segment(2).exists());
+    rig.mark("after");
+    drop(service);
+    assert_eq!(rig.verify().exits(3).json()["intact"], true);
+    let events = rig.events();
+    assert_eq!(the(events.kind("gap"))["cause"], "crash");
+    for name in ["unread", "meanwhile", "after"] {
+        assert_eq!(the(events.on(rig.work(name)))["program"], "/usr/bin/dash");
+    }
+}
