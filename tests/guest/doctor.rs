@@ -12,7 +12,7 @@ fn a_stock_kernel_gets_the_functions_hooks_and_each_way_to_root_is_named() {
         examine().with("health", "ok").field("check")[3..],
         ["syscalls", "functions", "ledger", "keys", "agent"]
     );
-    assert_has(&rig.watch().said(), "with the functions hooks");
+    assert_has(&rig.start(&mut rig.witnessd_here(&["--hooks", "auto"])).said(), "with the functions hooks");
 
     let grant =
         "groupadd docker; usermod -aG docker patient; echo 'patient ALL=NOPASSWD: ALL' > /etc/sudoers.d/patient";

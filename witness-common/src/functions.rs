@@ -56,7 +56,7 @@ macro_rules! with_functions {
             reuid_set fexit uids_set ["__sys_setreuid"]
             resuid_set fexit uids_set ["__sys_setresuid"]
             attached fexit attached ["ptrace_attach"]
-            memory_reached fexit memory_reached ["process_vm_rw"]
+            memory_reached fexit memory_reached ["mm_access"]
             signal_checked fexit signal_checked ["check_kill_permission"]
             mounted fexit mounted ["path_mount"]
             mount_moved fexit mount_moved ["do_move_mount"]

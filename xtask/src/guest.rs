@@ -11,7 +11,7 @@ use xshell::{Shell, cmd};
 use crate::binaries::Binaries;
 use crate::setup;
 
-pub const KERNELS: [&str; 2] = ["6.1", "6.12"];
+const KERNELS: [&str; 2] = ["6.1", "6.12"];
 const MAKE_IMAGE: &str = include_str!("guest-image.sh");
 /// The last line of a run that passed.
 const PASSED: &str = "guest: passed";
@@ -21,6 +21,9 @@ pub struct Guest {
     /// Debian's build of this kernel; by default each in turn
     #[arg(long, value_parser = KERNELS)]
     kernel: Option<String>,
+    /// Leave out what is too slow for CI
+    #[arg(long)]
+    quick: bool,
     /// Only the tests whose names contain this
     #[arg(default_value = "")]
     filter: String,
@@ -36,14 +39,18 @@ struct Stage {
     only: Option<&'static str>,
 }
 
-const STAGES: [Stage; 4] = [
+/// CI has time for the first alone.
+const STAGES: [Stage; 5] = [
     Stage {
         options: "",
-        // The guest's own tests set its clock, so they take turns.
-        script: "WITNESS_HOOKS=functions deps/kernel @ && WITNESS_HOOKS=syscalls deps/kernel @ \
-                 && deps/guest --test-threads=1 @",
+        // The kernel attaches function hooks one at a time, which leaves a CPU for the other set. The guest's own
+        // tests set its clock, so they take turns.
+        script: "WITNESS_HOOKS=functions deps/kernel @ > functions.log 2>&1 & \
+                 WITNESS_HOOKS=syscalls deps/kernel @; syscalls=$?; wait $!; functions=$?; cat functions.log; \
+                 WITNESS_HOOKS=syscalls deps/guest --test-threads=1 @ && [ $syscalls$functions = 00 ]",
         only: None,
     },
+    Stage { options: "", script: "deps/guest --test-threads=1 @", only: None },
     Stage { options: "preempt=full", script: "deps/kernel loss::", only: Some("loss::") },
     // It ends with the power cut. The next stage fails unless it got that far.
     Stage { options: "", script: "echo 'guest: passed'; deps/guest --ignored power::cut", only: Some("power::") },
@@ -51,8 +58,8 @@ const STAGES: [Stage; 4] = [
 ];
 
 impl Guest {
-    pub fn with_kernel(kernel: Option<&str>) -> Self {
-        Self { kernel: kernel.map(str::to_owned), filter: String::new() }
+    pub fn for_tests(all: bool) -> Self {
+        Self { kernel: (!all).then(|| KERNELS[0].to_owned()), quick: !all, filter: String::new() }
     }
 
     pub fn run(&self, shell: &Shell, binaries: &Binaries) -> Result<()> {
@@ -60,10 +67,11 @@ impl Guest {
         ensure!(filter.chars().all(|c| c.is_alphanumeric() || "_:".contains(c)), "no test's name contains `{filter}`");
         for kernel in KERNELS.iter().filter(|kernel| self.kernel.as_ref().is_none_or(|wanted| wanted == *kernel)) {
             let machine = Machine::prepare(shell, binaries, filter)?;
-            let mut stages =
-                STAGES.iter().enumerate().filter(|(_, stage)| stage.only.is_none_or(|only| only.contains(filter)));
-            (stages.try_for_each(|(index, stage)| machine.boot(kernel, &format!("{} stage={index}", stage.options))))
-                .with_context(|| format!("in the {kernel} guest"))?;
+            let stages = STAGES.iter().enumerate().take(if self.quick { 1 } else { STAGES.len() });
+            for (index, stage) in stages.filter(|(_, stage)| stage.only.is_none_or(|only| only.contains(filter))) {
+                let options = format!("{} stage={index}", stage.options);
+                machine.boot(kernel, &options).with_context(|| format!("in the {kernel} guest"))?;
+            }
         }
         Ok(())
     }

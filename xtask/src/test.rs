@@ -9,7 +9,7 @@ use clap::Args;
 use xshell::{Shell, cmd};
 
 use crate::binaries::Binaries;
-use crate::guest::{Guest, KERNELS};
+use crate::guest::Guest;
 use crate::{probes, setup};
 
 /// The tests of `peers` that read the public test data.
@@ -52,7 +52,7 @@ impl Test {
             Some(shared) => peers.arg(assignment("WITNESS_SHARED", shared)).arg(binaries.test("peers")?).run()?,
             None => peers.arg(binaries.test("peers")?).args(["--skip", READS_SHARED]).run()?,
         }
-        Guest::with_kernel((!self.all).then_some(KERNELS[0])).run(shell, &binaries)?;
+        Guest::for_tests(self.all).run(shell, &binaries)?;
 
         match &shared {
             Some(shared) if self.all => openclaw(shell, &binaries, shared),

@@ -19,6 +19,7 @@ const AT_REMOVEDIR: u64 = 0x200;
 const FMODE_EXEC: u32 = 0x20;
 const ATTR_OPEN: u64 = 1 << 15;
 const MS_MOVE: u64 = 1 << 13;
+const PTRACE_MODE_ATTACH: u64 = 2;
 const MAX_ERRNO: i64 = 4095;
 
 /// One call of a hooked function.
@@ -359,11 +360,13 @@ pub fn attached(hooked: &Hooked) -> Option<u32> {
     control::reached(hooked.slot(), kind::TRACE, target, [target.tgid().into(), 0], hooked.result())
 }
 
-/// `(pid_t, ...)`
+/// `(struct task_struct *, unsigned mode)`, for `process_vm_readv` and `/proc/PID/mem` alike
 #[inline(always)]
 pub fn memory_reached(hooked: &Hooked) -> Option<u32> {
-    let [pid] = hooked.arguments()?;
-    control::reached(hooked.slot(), kind::TRACE, Task(Address::NULL), [pid.0, 0], hooked.result())
+    let [target, mode] = hooked.arguments()?;
+    let (pid, result) = (Task(target).tgid(), hooked.pointer().err().unwrap_or(0));
+    (mode.0 & PTRACE_MODE_ATTACH != 0 && pid != Task::current().tgid()).then_some(())?;
+    control::reached(hooked.slot(), kind::TRACE, Task(target), [pid.into(), 0], result)
 }
 
 /// `(int signal, struct kernel_siginfo *, struct task_struct *)`. `signal_generate` sees those that are allowed.

@@ -115,7 +115,7 @@ extern "C" fn push_socket(buffer: *mut Buffer, sock: u64) -> u32 {
             describe_inet(socket, sock);
             let port = u16::from_be_bytes([socket.passed.bytes[2], socket.passed.bytes[3]]);
             if matches!(kind, kind::CONNECT | kind::SEND) && port == tap::DNS_PORT {
-                tap::name_server(sock, buffer.header());
+                tap::name_server(sock, *buffer.header());
             }
         }
         AF_UNIX => {
@@ -123,7 +123,7 @@ extern "C" fn push_socket(buffer: *mut Buffer, sock: u64) -> u32 {
             let named = if has_peer { sock.follow(&LAYOUT.unix_peer) } else { sock };
             if has_peer {
                 describe_listener(buffer.at(SOCKET_AT), sock);
-                tap::connection(named, buffer.header());
+                tap::connection(named, *buffer.header());
             }
             let is_named = has_peer || matches!(kind, kind::LISTEN | kind::RECEIVED);
             let (address, path) = (named.follow(&LAYOUT.unix_address), named.member(&LAYOUT.unix_path));

@@ -71,10 +71,8 @@ fn shape(index: u32) -> &'static Shape {
 }
 
 /// The call's registers are in the buffer's values. `narrow` says that its structs have 32-bit pointers.
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn report_syscall(buffer: *mut Buffer, index: u32, result: i64, narrow: u32) -> u32 {
-    let Some(buffer) = Buffer::passed(buffer) else { return 0 };
+#[inline(always)]
+fn report_syscall(buffer: &mut Buffer, index: u32, result: i64, narrow: u32) -> u32 {
     let mut shape = shape(index);
     if setting(&shape.call) == call::SOCKETCALL {
         let [number, arguments, ..] = buffer.values;
@@ -95,7 +93,15 @@ extern "C" fn report_syscall(buffer: *mut Buffer, index: u32, result: i64, narro
             *id = if *id as u16 == u16::MAX { control::UNCHANGED } else { (*id as u16).into() }.into();
         }
     }
-    dispatch(buffer, setting(&shape.call).into(), result, narrow)
+    match setting(&shape.call) {
+        // Not under `dispatch`, where the frames would come to more stack than a program may have.
+        call @ (call::SEND_MESSAGE | call::SEND_MESSAGES) if !RESTARTS.contains(&result) => {
+            let sock = Sock::of_file(Task::current().file(buffer.values[SHAPED] as u32));
+            let count = if call == call::SEND_MESSAGES { result.max(1) as u64 } else { 1 };
+            report_messages(sock.0.0, buffer.values[SHAPED + 1], count, result, narrow)
+        }
+        call => dispatch(buffer, call.into(), result, narrow),
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -149,11 +155,6 @@ fn report(call: u8, arguments: [u64; 6], result: i64, narrow: bool) -> Option<u3
         kind::CONNECT..=kind::LISTEN => {
             let passed = Passed(Memory::User(name), if name == 0 { 0 } else { first as u32 });
             socket::report(SLOT, call, sock(), passed, result)
-        }
-        call::SEND_MESSAGE | call::SEND_MESSAGES => {
-            let count = if call == call::SEND_MESSAGES { result.max(1) as u64 } else { 1 };
-            report_messages(sock().0.0, name, count, result, narrow.into());
-            None
         }
         call::RECEIVE | call::RECEIVE_MESSAGE if result > 0 => {
             let len = result as u64;

@@ -12,7 +12,7 @@ use witness_common::tables::state::{ASKED, ASKER, RESOLVING};
 
 use crate::buffer::Buffer;
 use crate::call::Call;
-use crate::kernel::{Address, LAYOUT, Pointer, Task, now};
+use crate::kernel::{Address, LAYOUT, Pointer, Task, now, opaque};
 use crate::process::Process;
 use crate::socket::{AF_UNIX, Passed, Sock};
 use crate::state;
@@ -30,16 +30,18 @@ const RESOLVING_NANOSECONDS: u64 = 3600 * 1_000_000_000;
 #[map]
 static TAPPED: LruHashMap<u64, Header> = LruHashMap::with_max_entries(32_768, 0);
 
+// Older verifiers take a map's value only from the stack or another map, hence the copies.
+
 #[inline(always)]
-pub fn name_server(sock: Address, asker: &Header) {
+pub fn name_server(sock: Address, asker: Header) {
     state::set(RESOLVING, asker.time);
-    let _never_full = TAPPED.insert(sock.0, asker, 0);
+    let _never_full = TAPPED.insert(sock.0, opaque(asker), 0);
 }
 
 /// `sock` is the far end of a watched process's new connection.
 #[inline(always)]
-pub fn connection(sock: Address, client: &Header) {
-    let _never_full = TAPPED.insert(sock.0, client, 0);
+pub fn connection(sock: Address, client: Header) {
+    let _never_full = TAPPED.insert(sock.0, opaque(client), 0);
 }
 
 /// A quick test, which nearly every read on the machine fails.

@@ -168,7 +168,7 @@ fn examine_agent(report: &mut Report, scope: &Scope, running: &[Running]) {
     for (uid, mut groups) in users {
         groups.extend(access::groups_of(uid));
         let name = User::from_uid(uid.into()).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name);
-        let ways = ways_to_root(uid, &groups);
+        let ways = ways_to_root(uid, &name, &groups);
         if ways.is_empty() {
             report.add(
                 "agent",
@@ -186,12 +186,12 @@ fn examine_agent(report: &mut Report, scope: &Scope, running: &[Running]) {
     }
 }
 
-fn ways_to_root(uid: u32, groups: &BTreeSet<u32>) -> Vec<String> {
+fn ways_to_root(uid: u32, name: &str, groups: &BTreeSet<u32>) -> Vec<String> {
     if uid == 0 {
         return vec!["is root".into()];
     }
     let mut sudo = Command::new("sudo");
-    let rights = sudo.args(["-n", "-l", "-U", &format!("#{uid}")]).stdin(Stdio::null()).stderr(Stdio::null()).output();
+    let rights = sudo.args(["-n", "-l", "-U", name]).stdin(Stdio::null()).stderr(Stdio::null()).output();
     let rights = rights.map(|rights| String::from_utf8_lossy(&rights.stdout).into_owned()).unwrap_or_default();
     let has_sudo = rights.contains("NOPASSWD") || rights.contains("!authenticate");
     let is_member =

@@ -118,9 +118,6 @@ fn brief(program: &str, error: ProgramError) -> anyhow::Error {
     match error {
         ProgramError::LoadError { io_error, verifier_log } => {
             let log = verifier_log.to_string();
-            if std::env::var_os("VERIFIER").is_some() {
-                eprintln!("{log}");
-            }
             let reason = log.lines().take_while(|line| !line.starts_with("verification time")).last();
             anyhow!("{program}: {io_error}{}", reason.map_or_else(String::new, |reason| format!(": {reason}")))
         }

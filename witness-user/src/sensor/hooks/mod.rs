@@ -76,7 +76,7 @@ impl Hooks {
         if self.has("syscall") { HookSet::Syscalls } else { HookSet::Functions }
     }
 
-    /// What these hooks cannot see. docs/recording.md explains each.
+    /// What these hooks cannot see. docs/hooks.md explains each.
     pub fn blind_spots(&self) -> Vec<&'static str> {
         let mut blind_spots = vec!["left-before-start", "unknown-receiver"];
         if self.set() == HookSet::Syscalls {
