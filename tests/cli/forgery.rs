@@ -13,6 +13,7 @@ pub struct Stored {
 
 struct Batch {
     times: (i64, i64),
+    totals: Vec<u8>,
     receipts: Vec<Stored>,
 }
 
@@ -22,7 +23,8 @@ pub fn sql(segment: &Path, statement: &str) {
 }
 
 fn read(connection: &Connection) -> Vec<Batch> {
-    let mut query = connection.prepare("SELECT first_time, last_time, receipts, bodies, sealed FROM batches").unwrap();
+    let mut query =
+        connection.prepare("SELECT first_time, last_time, receipts, bodies, sealed, totals FROM batches").unwrap();
     let batches =
         query.query_map([], |row| {
             let blob = |column| row.get::<_, Vec<u8>>(column).unwrap();
@@ -31,7 +33,7 @@ fn read(connection: &Connection) -> Vec<Batch> {
             let lines = String::from_utf8(inflated(2)).unwrap();
             let receipts = (lines.lines().zip(list(inflated(3))).zip(list(blob(4))))
                 .map(|((line, body), sealed)| Stored { line: line.into(), body, sealed });
-            Ok(Batch { times: (row.get(0)?, row.get(1)?), receipts: receipts.collect() })
+            Ok(Batch { times: (row.get(0)?, row.get(1)?), totals: blob(5), receipts: receipts.collect() })
         });
     batches.unwrap().map(Result::unwrap).collect()
 }
@@ -51,15 +53,15 @@ pub fn edit_exec(segment: &Path, change: impl FnOnce(&mut Vec<Stored>, usize)) {
 
     connection.execute("DELETE FROM batches", []).unwrap();
     let mut last = 0;
-    for Batch { times, receipts } in batches.iter().filter(|batch| !batch.receipts.is_empty()) {
+    for Batch { times, totals, receipts } in batches.iter().filter(|batch| !batch.receipts.is_empty()) {
         let deflated = |bytes: &[u8]| zstd::bulk::compress(bytes, 3).unwrap();
         let list = |part: fn(&Stored) -> &Vec<u8>| postcard::to_stdvec(&receipts.iter().map(part).collect::<Vec<_>>());
         let lines: String = receipts.iter().map(|stored| format!("{}\n", stored.line)).collect();
         let (bodies, sealed) = (list(|stored| &stored.body).unwrap(), list(|stored| &stored.sealed).unwrap());
         let first = last + 1;
         last += receipts.len() as i64;
-        let row = (last, first, times.0, times.1, deflated(lines.as_bytes()), deflated(&bodies), sealed);
-        connection.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", row).unwrap();
+        let row = (last, first, times.0, times.1, totals, deflated(lines.as_bytes()), deflated(&bodies), sealed);
+        connection.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).unwrap();
     }
 }
 

@@ -65,6 +65,9 @@ changes! {
     an_edited_proof_time: "signatures", |rig| replace_in_exec(&rig.segment(2), r#""created":"2"#, r#""created":"1"#);
     an_edited_verification_method: "signatures", |rig| replace_in_exec(&rig.segment(2), "#z6Mk", "#z6Mm");
     an_edited_time_index: "format", |rig| sql(&rig.segment(2), "UPDATE batches SET first_time = 0, last_time = 0 WHERE first_sequence = 2");
+    edited_totals: "format", |rig| {
+        sql(&rig.segment(2), &format!("UPDATE batches SET totals = (SELECT min(totals) FROM batches) WHERE last_sequence = {LAST_ROW}"));
+    };
     an_edited_sequence_index: "format", |rig| {
         sql(&rig.segment(2), &format!("UPDATE batches SET last_sequence = 999 WHERE last_sequence = {LAST_ROW}"));
     };

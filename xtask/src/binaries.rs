@@ -11,14 +11,22 @@ use xshell::{Shell, cmd};
 pub struct Binaries(BTreeMap<String, PathBuf>);
 
 impl Binaries {
-    /// In one call, so that cargo builds each crate with one set of features.
     pub fn build(shell: &Shell) -> Result<Self> {
-        let targets = ["--workspace", "--exclude", "xtask", "--bins", "--test", "*"];
+        Self::with(shell, &["--test", "*"])
+    }
+
+    pub fn for_bench(shell: &Shell) -> Result<Self> {
+        Self::with(shell, &["--release", "--bench", "bench"])
+    }
+
+    /// In one call, so that cargo builds each crate with one set of features.
+    fn with(shell: &Shell, options: &[&str]) -> Result<Self> {
+        let targets = [&["--workspace", "--exclude", "xtask", "--bins"], options].concat();
         let messages =
             cmd!(shell, "cargo build --locked {targets...} --message-format json-render-diagnostics").read()?;
         let executable = |line| {
             let message: Value = serde_json::from_str(line).ok()?;
-            let prefix = if message["profile"]["test"] == true { "test:" } else { "" };
+            let prefix = if message["target"]["kind"][0] != "bin" { "test:" } else { "" };
             Some((format!("{prefix}{}", message["target"]["name"].as_str()?), message["executable"].as_str()?.into()))
         };
         Ok(Self(messages.lines().filter_map(executable).collect()))

@@ -1,9 +1,11 @@
 //! `cargo xtask`: everything that building and testing Witness needs beyond `cargo build`.
 
+mod bench;
 mod binaries;
 mod guest;
 mod probes;
 mod setup;
+mod shared;
 mod test;
 
 use anyhow::Result;
@@ -23,6 +25,8 @@ enum Task {
     Test(test::Test),
     /// Run the kernel and systemd tests in emulated Debian machines
     Guest(guest::Guest),
+    /// Time the release build beside auditd and the receipt tools
+    Bench(bench::Bench),
 }
 
 fn main() -> Result<()> {
@@ -31,6 +35,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Probes { check: false } => probes::Toolchain::install(&shell)?.update_object(),
         Task::Probes { check: true } => probes::Toolchain::install(&shell)?.check_object(),
+        Task::Bench(bench) => bench.run(&shell),
         Task::Test(test) => test.run(&shell),
         Task::Guest(guest) => guest.run(&shell, &binaries::Binaries::build(&shell)?),
     }

@@ -1,7 +1,7 @@
 //! Installing what the tasks need: Debian packages, and tools that are kept in a cache.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
@@ -72,4 +72,9 @@ pub fn python(shell: &Shell) -> Result<PathBuf> {
         Ok(cmd!(shell, "{directory}/bin/pip install --quiet --requirement {REQUIREMENTS}").run()?)
     })?;
     Ok(environment.join("bin"))
+}
+
+/// For `env`, since sudo does not pass the environment on.
+pub fn assignment(variable: &str, value: impl AsRef<OsStr>) -> OsString {
+    [variable.as_ref(), value.as_ref()].join("=".as_ref())
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
 use super::Check;
-use crate::event::{Detail, Event, Period};
+use crate::event::{Detail, Event, Kind, Period, Tally};
 use crate::ledger::{ReadError, Row, Stored};
 use crate::receipt::{Fault, Identity, Unverified, Verified};
 
@@ -14,7 +14,8 @@ pub type Failure = (Check, String);
 /// A receipt whose signature holds, and whose body and sealed value are the signed ones.
 pub struct Sound {
     pub verified: Verified,
-    pub events: u64,
+    pub tally: Tally,
+    pub period: Period,
     pub gaps: Vec<Event>,
 }
 
@@ -45,19 +46,19 @@ fn check_into(row: &Row, identity: &Identity, receipts: &mut Vec<Sound>) -> Resu
 
     let (mut ordinals, mut period) = (Vec::new(), None::<Period>);
     for (place, result) in results.into_iter().enumerate() {
-        let (sound, its_ordinals, its_period) = result?;
+        let (sound, its_ordinals) = result?;
         let sequence = sound.verified.receipt().sequence();
-        if Some(sequence) != row.first_sequence.checked_add(place as u64) {
+        if Some(sequence) != row.index.first_sequence.checked_add(place as u64) {
             return Err((Check::Sequence, format!("receipt {sequence} stands in its place")));
         }
+        period = Some(period.map_or(sound.period, |period| period.joined(sound.period)));
         receipts.push(sound);
         ordinals.extend(its_ordinals);
-        period = Some(period.map_or(its_period, |period| period.joined(its_period)));
     }
 
     // These faults belong to the batch as a whole, so none of it counts as good.
     let last_sequence = receipts.last().map(|sound| sound.verified.receipt().sequence());
-    if (Some(row.last_sequence), Some(row.period)) != (last_sequence, period) {
+    if (Some(row.index.last_sequence), Some(row.index.period)) != (last_sequence, period) {
         receipts.clear();
         return Err((Check::Format, "its batch's index columns do not match the receipts".into()));
     }
@@ -70,7 +71,7 @@ fn check_into(row: &Row, identity: &Identity, receipts: &mut Vec<Sound>) -> Resu
     Ok(ordinals.first().map(|first| *first..first.saturating_add(ordinals.len() as u64)))
 }
 
-fn check_receipt(stored: &Stored, identity: &Identity) -> Result<(Sound, Vec<u64>, Period), Failure> {
+fn check_receipt(stored: &Stored, identity: &Identity) -> Result<(Sound, Vec<u64>), Failure> {
     let verified = Unverified::parse(stored.line).and_then(|parsed| parsed.verify(identity)).map_err(|fault| {
         (if matches!(fault, Fault::Malformed(_)) { Check::Format } else { Check::Signatures }, fault.to_string())
     })?;
@@ -78,16 +79,13 @@ fn check_receipt(stored: &Stored, identity: &Identity) -> Result<(Sound, Vec<u64
         return Err((Check::EventBlocks, "its stored events or sealed arguments are not those it signs".into()));
     }
     let receipt = verified.receipt();
-    let (block, events) = (stored.events(receipt))
-        .map(|block| {
-            let events = block.iter().map(|numbered| numbered.event.count()).fold(0, u64::saturating_add);
-            (block, events)
-        })
-        .filter(|(_, events)| *events == receipt.statement().events.unwrap_or(0))
+    let (tally, block) = (stored.events(receipt))
+        .map(|block| (Tally::of(block.iter().map(|numbered| &numbered.event)), block))
+        .filter(|(tally, _)| tally.total(Kind::ALL) == receipt.statement().events.unwrap_or(0))
         .ok_or_else(|| (Check::EventBlocks, "its block does not hold the events that it counts".to_owned()))?;
     let periods = block.iter().map(|numbered| numbered.event.period());
     let period = periods.fold(Period::at(receipt.action().timestamp), Period::joined);
     let ordinals = block.iter().map(|numbered| numbered.ordinal).collect();
     let gaps = block.into_iter().map(|numbered| numbered.event).filter(|event| matches!(event.detail, Detail::Gap(_)));
-    Ok((Sound { events, gaps: gaps.collect(), verified }, ordinals, period))
+    Ok((Sound { tally, period, gaps: gaps.collect(), verified }, ordinals))
 }

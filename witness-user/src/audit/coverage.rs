@@ -10,13 +10,15 @@ use crate::receipt::{Receipt, SegmentNumber, Start, Stop, TRANSIENT_SCOPE_PREFIX
 #[derive(Clone)]
 pub struct Ending {
     time: Time,
+    unsure_from: Time,
     stop: Option<Stop>,
     live: bool,
 }
 
 impl Ending {
-    pub fn of(last: &Receipt, live: bool) -> Self {
-        Self { time: last.action().timestamp, stop: last.statement().stop.clone(), live }
+    pub fn of(start: &Start, started: Time, last: &Receipt, live: bool) -> Self {
+        let time = last.action().timestamp;
+        Self { time, unsure_from: start.unsure_from(started, time), stop: last.statement().stop.clone(), live }
     }
 
     pub fn is_recording(&self) -> bool {
@@ -56,7 +58,8 @@ impl Coverage {
     pub fn abandoned(&self, asked: Period, has_grown: bool) -> Vec<Abandoned> {
         let is_abandoned =
             |ending: &Ending| !ending.live && ending.stop.as_ref().is_none_or(|stop| stop.continued && !has_grown);
-        let abandoned = self.0.iter().filter(|(_, (_, ending))| is_abandoned(ending) && ending.time <= asked.until);
+        let abandoned =
+            self.0.iter().filter(|(_, (_, ending))| is_abandoned(ending) && ending.unsure_from <= asked.until);
         abandoned
             .map(|(scope, (segment, ending))| Abandoned { segment: *segment, scope: scope.clone(), from: ending.time })
             .collect()

@@ -6,8 +6,8 @@ use uuid::Uuid;
 
 use super::batch::{self, Failure, Sound};
 use super::{Check, Reason};
-use crate::event::{Event, Label, Period, Time};
-use crate::ledger::{Ledger, ReadError, Row};
+use crate::event::{Event, Kind, Label, Period, Time};
+use crate::ledger::{Ledger, ReadError, Row, Totals};
 use crate::receipt::{Digest, FORMAT, Head, Identity, SegmentNumber, Start, Verified};
 
 /// What one segment shows on its own, as far as it is good.
@@ -38,6 +38,7 @@ struct Follower<'a> {
     chain_id: Label,
     head: Option<Head>,
     next_ordinal: u64,
+    totals: Totals,
 }
 
 /// An error means that the segment could not be read.
@@ -58,8 +59,15 @@ pub fn follow(
         sought: None,
         broken: None,
     };
-    let mut follower =
-        Follower { followed, identity, ledger: id, chain_id: segment.chain_id(id), head, next_ordinal: 0 };
+    let mut follower = Follower {
+        followed,
+        identity,
+        ledger: id,
+        chain_id: segment.chain_id(id),
+        head,
+        next_ordinal: 0,
+        totals: Totals::default(),
+    };
     let failure = match follower.read(ledger) {
         Ok(failure) => failure,
         Err(ReadError::Damaged(why)) => Some((Check::Format, why)),
@@ -91,25 +99,34 @@ impl Follower<'_> {
         // Only rows that claim to follow on are unpacked, so that copies of one row cannot multiply the work.
         let mut expected = self.followed.length() + 1;
         let in_order = rows.iter().take_while(|row| {
-            std::mem::replace(&mut expected, row.last_sequence.saturating_add(1)) == row.first_sequence
+            std::mem::replace(&mut expected, row.index.last_sequence.saturating_add(1)) == row.index.first_sequence
         });
         let (in_order, rest) = rows.split_at(in_order.count());
         let checked: Vec<_> = in_order.par_iter().map(|row| batch::check(row, self.identity)).collect();
-        for batch in checked {
+        for (batch, row) in checked.into_iter().zip(in_order) {
             if let Some(ordinals) = batch.ordinals
                 && std::mem::replace(&mut self.next_ordinal, ordinals.end) != ordinals.start
             {
                 return Err((Check::Sequence, "its batch's events do not follow those before it".into()));
             }
+            for Sound { verified, tally, period, .. } in &batch.receipts {
+                self.totals.add(verified.receipt().sequence(), tally, *period);
+            }
+            if batch.failure.is_none() && self.totals.encode() != row.index.totals {
+                return Err((Check::Format, "its batch's totals do not match the receipts".into()));
+            }
             batch.receipts.into_iter().try_for_each(|sound| self.take(sound))?;
             batch.failure.map_or(Ok(()), Err)?;
         }
         rest.first().map_or(Ok(()), |row| {
-            Err((Check::Sequence, format!("it is missing: the next batch starts at receipt {}", row.first_sequence)))
+            Err((
+                Check::Sequence,
+                format!("it is missing: the next batch starts at receipt {}", row.index.first_sequence),
+            ))
         })
     }
 
-    fn take(&mut self, Sound { verified, events, gaps }: Sound) -> Result<(), Failure> {
+    fn take(&mut self, Sound { verified, tally, gaps, .. }: Sound) -> Result<(), Failure> {
         let broken = |why: &str| Err((Check::Chain, why.to_owned()));
         let (receipt, followed) = (verified.receipt(), &mut self.followed);
         let (position, statement) = (&receipt.subject.chain, receipt.statement());
@@ -136,7 +153,7 @@ impl Follower<'_> {
         if self.head.is_some_and(|head| head.end.sequence == position.sequence) {
             followed.sought = Some(verified.hash());
         }
-        followed.events = followed.events.saturating_add(events);
+        followed.events = followed.events.saturating_add(tally.total(Kind::ALL));
         followed.gaps.extend(gaps.into_iter().map(|gap| (position.sequence, gap)));
         followed.last = Some(verified);
         Ok(())

@@ -115,8 +115,8 @@ impl Audit<'_> {
         self.verdict.reasons.extend(reasons);
         self.note_completeness(&followed);
 
-        if let (true, Some((first, _, start)), Some(last)) = (unbroken, &followed.start, &followed.last) {
-            self.coverage.add(start, Ending::of(last.receipt(), followed.live));
+        if let (true, Some((first, started, start)), Some(last)) = (unbroken, &followed.start, &followed.last) {
+            self.coverage.add(start, Ending::of(start, *started, last.receipt(), followed.live));
             // A writer that has only just started may not have got to its first head, or had not when we looked.
             let has_head = !matches!(head, StoredHead::Absent)
                 || followed.live && heads.is_kept_for(self.id) && followed.length() == 1 + followed.gaps.len() as u64

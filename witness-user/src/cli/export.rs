@@ -11,6 +11,7 @@ use clap::{Args, ValueEnum};
 use tempfile::NamedTempFile;
 
 use super::options::Places;
+use super::progress::Progress;
 use super::render::counted;
 use super::terminal;
 use crate::event::Period;
@@ -41,6 +42,7 @@ impl Export {
         let trusted = places.keys().identity()?;
         fs::create_dir_all(&self.output).with_context(|| format!("cannot create {}", self.output.display()))?;
         let (mut issuers, mut damage) = (Vec::new(), Ledger::first_hole(&segments));
+        let progress = Progress::of(&ledger);
         for segment in segments {
             match self.write_chain(&ledger, segment) {
                 Ok(issuer) => issuers.push(issuer),
@@ -48,6 +50,7 @@ impl Export {
                 Err(damaged) => drop(damage.get_or_insert(damaged.in_segment(segment))),
             }
         }
+        drop(progress);
         if trusted.is_none() {
             terminal::say(
                 "witness",

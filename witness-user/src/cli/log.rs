@@ -8,6 +8,7 @@ use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
 use super::options::{self, Places, Times};
+use super::progress::Progress;
 use super::render::arguments::Discloser;
 use super::render::commands::Detail;
 use super::render::{json, receipts, story};
@@ -86,8 +87,9 @@ impl Log {
         let filter = Filter { period: reading.period, kinds, actions, risk, status, programs, paths, scopes };
         let mut discloser = Discloser::new(self.reveal);
         let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
+        let streaming = self.json.then(|| Progress::if_output_is_a_file(&reading.ledger));
         let damage = match (self.receipts, self.json) {
-            (true, true) => each_receipt(&reading, &filter, |_, covered| json::line(&mut output, covered.line)),
+            (true, true) => each_receipt(&reading, &filter, |_, covered| json::line(&mut output, &covered.line)),
             (true, false) => receipt_table(&mut output, &reading, &filter),
             (false, true) => {
                 let cursor = self.after.unwrap_or_default();
@@ -99,6 +101,7 @@ impl Log {
                 story::write(&mut output, &reading, &filter, detail, &mut discloser)
             }
         }?;
+        drop(streaming);
         output.flush()?;
         discloser.explain(places);
         Ok(terminal::after_damage(damage))
@@ -147,11 +150,12 @@ fn each_receipt(
 }
 
 fn receipt_table(output: &mut Output, reading: &Reading, filter: &Filter) -> Result<Damage> {
-    let mut table = receipts::Table::default();
+    let (mut table, progress) = (receipts::Table::default(), Progress::of(&reading.ledger));
     let damage = each_receipt(reading, filter, |page, covered| {
         table.add(page.segment.number, &covered.receipt);
         Ok(())
     })?;
+    drop(progress);
     table.write(output)?;
     Ok(damage)
 }

@@ -5,6 +5,7 @@ mod doctor;
 mod export;
 mod log;
 mod options;
+mod progress;
 mod render;
 #[cfg(feature = "record")]
 mod run;

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::options::Places;
+use super::progress::Progress;
 use super::render::arguments::Discloser;
 use super::render::{commands, json, receipts};
 use super::terminal::{self, Output};
@@ -71,7 +72,7 @@ impl Show {
 
     /// The receipt's whole id, its segment, and whether it is an exec's.
     fn find(&self, reading: &Reading) -> Result<(ReceiptId, SegmentNumber, bool)> {
-        let mut found = Vec::new();
+        let (mut found, _progress) = (Vec::new(), Progress::of(&reading.ledger));
         let damage = reading.visit(|visit| {
             if let Visit::Page(page) = visit {
                 let receipts = page.receipts.iter().map(|covered| &covered.receipt);
@@ -104,7 +105,7 @@ impl Show {
             return receipts::write_full(output, page, covered);
         }
         let events = page.events_of(covered).map(|recorded| json::EventLine::new(recorded, None, discloser)).collect();
-        json::write(output, &json::Shown { receipt: serde_json::from_slice(covered.line)?, events })
+        json::write(output, &json::Shown { receipt: serde_json::from_slice(&covered.line)?, events })
     }
 }
 

@@ -42,7 +42,10 @@ impl StatusCommand {
         let written = answers.iter().try_for_each(|answer| match answer {
             Ok(status) if self.json => render::json::write(&mut output, status),
             Ok(status) => write_text(&mut output, status),
-            Err(error) => Ok(terminal::say("witness", error)),
+            Err(error) => {
+                terminal::say("witness", error);
+                Ok(())
+            }
         });
         terminal::unless_closed(written.and_then(|()| Ok(output.flush()?)))?;
         Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })

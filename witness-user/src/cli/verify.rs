@@ -10,6 +10,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::options::{Places, Times};
+use super::progress::Progress;
 use super::render::{self, Clock, counted};
 use super::terminal::{self, BAD, GOOD, WARNING};
 use crate::audit::{self, Check, Outcome, Question, Verdict};
@@ -48,7 +49,9 @@ impl Verify {
         };
         let ledger = self.path.map_or_else(|| places.ledger(), Ledger::at);
         let question = Question { ledger, heads: places.keys().heads(), trusted, period: self.times.period()? };
+        let progress = Progress::of(&question.ledger);
         let verdict = audit::verify(&question)?;
+        drop(progress);
         terminal::unless_closed(if self.json { write_json(&verdict) } else { write_text(&verdict) })?;
         Ok(ExitCode::from(match verdict.outcome() {
             Outcome::Proven => 0,

@@ -52,7 +52,7 @@ impl<'de> Deserialize<'de> for Time {
 }
 
 /// A stretch of time that includes both its ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Period {
     pub from: Time,
     pub until: Time,
@@ -72,6 +72,10 @@ impl Period {
 
     pub fn overlaps(self, other: Self) -> bool {
         self.from <= other.until && other.from <= self.until
+    }
+
+    pub fn holds(self, other: Self) -> bool {
+        self.joined(other) == self
     }
 
     /// The shortest period that holds both.

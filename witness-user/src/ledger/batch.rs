@@ -2,16 +2,29 @@
 
 use serde_bytes::Bytes;
 
-use super::ReadError;
+use super::{ReadError, Totals};
 use crate::event::Period;
 use crate::receipt::block::{self, Numbered};
 use crate::receipt::{MAX_BATCH_BYTES, Receipt};
 
-/// A batch as it is stored. The sequence numbers and the period are index columns, which no signature covers.
-pub struct Row {
+/// The columns of a row that no signature covers.
+pub struct Index {
     pub first_sequence: u64,
     pub last_sequence: u64,
     pub period: Period,
+    /// [`Totals`], encoded.
+    pub totals: Vec<u8>,
+}
+
+impl Index {
+    pub fn totals(&self) -> Result<Totals, ReadError> {
+        Totals::decode(&self.totals)
+    }
+}
+
+/// A batch as it is stored.
+pub struct Row {
+    pub index: Index,
     /// zstd of the receipts, each ending in a newline.
     pub(super) receipts: Vec<u8>,
     /// zstd of a postcard list with each receipt's body.
@@ -25,16 +38,21 @@ impl Row {
     #[cfg(feature = "record")]
     pub(super) fn pack(
         entries: &[crate::receipt::Entry],
+        totals: &mut Totals,
         compressor: &mut zstd::bulk::Compressor,
     ) -> anyhow::Result<Option<Self>> {
         let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return Ok(None) };
         let lines: Vec<&[u8]> = entries.iter().flat_map(|entry| [&entry.receipt[..], b"\n"]).collect();
         let bodies: Vec<_> = entries.iter().map(|entry| Bytes::new(&entry.body)).collect();
         let sealed: Vec<_> = entries.iter().map(|entry| Bytes::new(&entry.sealed)).collect();
+        entries.iter().for_each(|entry| totals.add(entry.sequence, &entry.tally, entry.period));
         Ok(Some(Self {
-            first_sequence: first.sequence,
-            last_sequence: last.sequence,
-            period: entries.iter().map(|entry| entry.period).fold(first.period, Period::joined),
+            index: Index {
+                first_sequence: first.sequence,
+                last_sequence: last.sequence,
+                period: entries.iter().map(|entry| entry.period).fold(first.period, Period::joined),
+                totals: totals.encode(),
+            },
             receipts: compressor.compress(&lines.concat())?,
             bodies: compressor.compress(&postcard::to_stdvec(&bodies)?)?,
             sealed: postcard::to_stdvec(&sealed)?,
@@ -42,7 +60,12 @@ impl Row {
     }
 
     pub(super) fn stored_bytes(&self) -> usize {
-        self.receipts.len() + self.bodies.len() + self.sealed.len()
+        self.index.totals.len() + self.receipts.len() + self.bodies.len() + self.sealed.len()
+    }
+
+    /// What it says that it will need once it is unpacked.
+    pub(super) fn unpacked_bytes(&self) -> usize {
+        [&self.receipts, &self.bodies].into_iter().filter_map(|frame| content_size(frame)).sum()
     }
 
     /// The receipts alone, as JSON lines.
@@ -101,10 +124,14 @@ fn malformed() -> ReadError {
     ReadError::Damaged("a batch does not hold one body and one sealed value for each receipt".into())
 }
 
+fn content_size(frame: &[u8]) -> Option<usize> {
+    let size = zstd::zstd_safe::get_frame_content_size(frame).ok()??;
+    (size <= MAX_BATCH_BYTES as u64).then_some(size as usize)
+}
+
 fn decompress(compressed: &[u8]) -> Result<Vec<u8>, ReadError> {
-    let size = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
-    let size = (size.filter(|size| *size <= MAX_BATCH_BYTES as u64))
+    let size = content_size(compressed)
         .ok_or_else(|| ReadError::Damaged(format!("a batch is not a zstd frame of at most {MAX_BATCH_BYTES} bytes")))?;
-    zstd::bulk::decompress(compressed, size as usize)
+    zstd::bulk::decompress(compressed, size)
         .map_err(|error| ReadError::Damaged(format!("a batch does not decompress: {error}")))
 }

@@ -10,21 +10,25 @@ mod reader;
 mod schema;
 #[cfg(feature = "record")]
 mod space;
+mod totals;
 #[cfg(feature = "record")]
 mod writer;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::anyhow;
 use uuid::Uuid;
 
-pub use batch::{Batch, Row, Stored};
+pub use batch::{Batch, Index, Row, Stored};
 pub use heads::{Heads, StoredHead};
 pub use reader::SegmentReader;
 #[cfg(feature = "record")]
 pub use space::Space;
+pub use totals::Totals;
 #[cfg(feature = "record")]
 pub use writer::SegmentWriter;
 
@@ -70,11 +74,13 @@ impl ReadError {
 #[derive(Clone)]
 pub struct Ledger {
     directory: PathBuf,
+    /// Shared by its clones and its readers.
+    bytes_read: Arc<AtomicU64>,
 }
 
 impl Ledger {
     pub fn at(directory: impl Into<PathBuf>) -> Self {
-        Self { directory: directory.into() }
+        Self { directory: directory.into(), bytes_read: Arc::default() }
     }
 
     pub fn directory(&self) -> &Path {
@@ -105,7 +111,14 @@ impl Ledger {
     }
 
     pub fn read(&self, segment: SegmentNumber) -> Result<SegmentReader, ReadError> {
-        SegmentReader::open(self.file(segment, SEGMENT_SUFFIX))
+        SegmentReader::open(self.file(segment, SEGMENT_SUFFIX), self.bytes_read.clone())
+    }
+
+    /// Roughly how many bytes of its segments have been read, and how many they have.
+    pub fn progress(&self) -> (u64, u64) {
+        let files = self.segments().into_iter().flatten().map(|segment| self.file(segment, SEGMENT_SUFFIX));
+        let sizes = files.flat_map(|file| [reader::log_path(&file).metadata(), file.metadata()]).flatten();
+        (self.bytes_read.load(Ordering::Relaxed), sizes.map(|file| file.len()).sum())
     }
 
     /// The id of the ledger that was written at this path, or else the one in the first start that `identity` signed.

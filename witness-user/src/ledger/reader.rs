@@ -8,20 +8,24 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::anyhow;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
-use super::{ReadError, Row, lock, open_for_reading, schema};
+use super::{Index, ReadError, Row, lock, open_for_reading, schema};
 use crate::event::{Period, Time};
 use crate::receipt::{FORMAT, Fault, Head, Identity, MAX_BATCH_BYTES, Receipt, Unverified, Verified};
 
-/// One read takes rows until it holds this much.
-const READ_BYTES: usize = 1 << 20;
+/// One read takes rows until they need this much, packed and unpacked.
+const READ_BYTES: usize = 2 << 20;
+const INDICES_A_READ: usize = 256;
 const ATTEMPTS: usize = 100;
-const COLUMNS: &str = "first_sequence, last_sequence, first_time, last_time, receipts, bodies, sealed";
+const INDEX: &str = "first_sequence, last_sequence, first_time, last_time, totals";
+const COLUMNS: &str = "first_sequence, last_sequence, first_time, last_time, totals, receipts, bodies, sealed";
 
 pub struct SegmentReader {
     path: PathBuf,
@@ -31,6 +35,7 @@ pub struct SegmentReader {
     snapshot: Option<(Connection, Stamp)>,
     /// The `last_sequence` of the last row that [`Self::next_rows`] gave.
     position: Option<i64>,
+    bytes_read: Arc<AtomicU64>,
 }
 
 /// Changes whenever the writer folds its log into the file, or starts the log again.
@@ -41,7 +46,7 @@ struct Stamp {
 }
 
 impl SegmentReader {
-    pub(super) fn open(path: PathBuf) -> Result<Self, ReadError> {
+    pub(super) fn open(path: PathBuf, bytes_read: Arc<AtomicU64>) -> Result<Self, ReadError> {
         let unreadable = |error| ReadError::unreadable(&path, error);
         let file = open_for_reading(&path).map_err(unreadable)?;
         if !file.metadata().map_err(unreadable)?.is_file() {
@@ -54,6 +59,7 @@ impl SegmentReader {
             has_our_format: false,
             snapshot: None,
             position: None,
+            bytes_read,
         })
     }
 
@@ -82,7 +88,7 @@ impl SegmentReader {
             let (mut rows, mut bytes) = (Vec::new(), 0);
             for row in statement.query_map((next, period.from.0, period.until.0), row)? {
                 let row = row?;
-                bytes += row.stored_bytes() + size_of::<Row>();
+                bytes += row.stored_bytes() + row.unpacked_bytes() + size_of::<Row>();
                 rows.push(row);
                 if bytes >= READ_BYTES {
                     break;
@@ -90,7 +96,8 @@ impl SegmentReader {
             }
             Ok(rows)
         })?;
-        if let Some(last) = rows.last() {
+        self.bytes_read.fetch_add(rows.iter().map(Row::stored_bytes).sum::<usize>() as u64, Ordering::Relaxed);
+        if let Some(Row { index: last, .. }) = rows.last() {
             // Only a b-tree whose keys are out of order could take us back, and round for ever.
             if last.last_sequence.cast_signed() < next {
                 return Err(ReadError::Damaged("its rows are out of order".into()));
@@ -98,6 +105,35 @@ impl SegmentReader {
             self.position = Some(last.last_sequence.cast_signed());
         }
         Ok(rows)
+    }
+
+    /// Has [`Self::next_rows`] go on from the row that holds this receipt.
+    pub fn seek(&mut self, sequence: u64) {
+        self.position = sequence.cast_signed().checked_sub(1);
+    }
+
+    /// The index columns of up to `most` rows that end before this receipt, from the latest back.
+    pub fn indices_before(&mut self, sequence: u64, most: usize) -> Result<Vec<Index>, ReadError> {
+        let query =
+            format!("SELECT {INDEX} FROM batches WHERE last_sequence < ?1 ORDER BY last_sequence DESC LIMIT ?2");
+        let (before, most) = (i64::try_from(sequence).unwrap_or(i64::MAX), most.min(INDICES_A_READ) as i64);
+        let found: Vec<Index> =
+            self.read(|connection| connection.prepare_cached(&query)?.query_map((before, most), index)?.collect())?;
+        let is_in_order = |index: &Index| index.first_sequence <= index.last_sequence && index.last_sequence < sequence;
+        if found.iter().all(is_in_order) {
+            Ok(found)
+        } else {
+            Err(ReadError::Damaged("its rows are out of order".into()))
+        }
+    }
+
+    /// The row that holds a receipt.
+    pub fn row_of(&mut self, sequence: u64) -> Result<Row, ReadError> {
+        let query = format!("SELECT {COLUMNS} FROM batches WHERE last_sequence >= ?1 ORDER BY last_sequence LIMIT 1");
+        let found = self.read(|connection| {
+            connection.prepare_cached(&query)?.query_one([sequence.cast_signed()], row).optional()
+        })?;
+        found.filter(|row| row.index.first_sequence <= sequence).ok_or_else(|| absent(sequence))
     }
 
     /// What the first receipt claims, unchecked.
@@ -133,12 +169,9 @@ impl SegmentReader {
     }
 
     fn parse<T>(&mut self, sequence: u64, take: impl Fn(Unverified) -> Result<T, Fault>) -> Result<T, ReadError> {
-        let query = format!("SELECT {COLUMNS} FROM batches WHERE last_sequence >= ?1 ORDER BY last_sequence LIMIT 1");
-        let found = self.read(|connection| connection.query_one(&query, [sequence.cast_signed()], row).optional())?;
-        let absent = || ReadError::Damaged(format!("it has no receipt {sequence}"));
-        let row = found.ok_or_else(absent)?;
-        let (lines, index) = (row.lines()?, sequence.checked_sub(row.first_sequence).ok_or_else(absent)?);
-        let line = lines.split(|byte| *byte == b'\n').nth(index as usize).ok_or_else(absent)?;
+        let row = self.row_of(sequence)?;
+        let (lines, place) = (row.lines()?, sequence - row.index.first_sequence);
+        let line = lines.split(|byte| *byte == b'\n').nth(place as usize).ok_or_else(|| absent(sequence))?;
         Unverified::parse(line)
             .and_then(take)
             .map_err(|fault| ReadError::Damaged(format!("receipt {sequence}: {fault}")))
@@ -239,13 +272,19 @@ pub(super) fn log_path(segment: &Path) -> PathBuf {
     segment.with_extension("sqlite-wal")
 }
 
-fn row(columns: &rusqlite::Row) -> rusqlite::Result<Row> {
-    Ok(Row {
+fn absent(sequence: u64) -> ReadError {
+    ReadError::Damaged(format!("it has no receipt {sequence}"))
+}
+
+fn index(columns: &rusqlite::Row) -> rusqlite::Result<Index> {
+    Ok(Index {
         first_sequence: columns.get::<_, i64>(0)?.cast_unsigned(),
         last_sequence: columns.get::<_, i64>(1)?.cast_unsigned(),
         period: Period { from: Time(columns.get(2)?), until: Time(columns.get(3)?) },
-        receipts: columns.get(4)?,
-        bodies: columns.get(5)?,
-        sealed: columns.get(6)?,
+        totals: columns.get(4)?,
     })
+}
+
+fn row(columns: &rusqlite::Row) -> rusqlite::Result<Row> {
+    Ok(Row { index: index(columns)?, receipts: columns.get(5)?, bodies: columns.get(6)?, sealed: columns.get(7)? })
 }

@@ -11,6 +11,7 @@ pub const TABLE: &str = "CREATE TABLE batches (
     first_sequence INTEGER NOT NULL,
     first_time INTEGER NOT NULL,
     last_time INTEGER NOT NULL,
+    totals BLOB NOT NULL,
     receipts BLOB NOT NULL,
     bodies BLOB NOT NULL,
     sealed BLOB NOT NULL

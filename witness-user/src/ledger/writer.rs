@@ -9,7 +9,7 @@ use zstd::bulk::Compressor;
 
 use super::access::{self, Mode};
 use super::reader::log_path;
-use super::{DATA_KEY_SUFFIX, Ledger, Row, SEGMENT_SUFFIX, lock, schema};
+use super::{DATA_KEY_SUFFIX, Ledger, Row, SEGMENT_SUFFIX, Totals, lock, schema};
 use crate::receipt::{Entry, FORMAT, SegmentNumber};
 
 /// Readers index the whole log before their first row, so it is folded into the file at this size.
@@ -19,6 +19,7 @@ pub struct SegmentWriter {
     path: PathBuf,
     connection: Connection,
     compressor: Compressor<'static>,
+    totals: Totals,
     /// Holds the write lock. Declared after the connection, so that it is released last.
     file: File,
 }
@@ -33,21 +34,21 @@ impl SegmentWriter {
             access::replace(&ledger.file(segment, DATA_KEY_SUFFIX), wrapped_key, Mode::Evidence)?;
             let temporary = access::Temporary::beside(&path)?;
             lock::take(temporary.file())?;
-            let mut compressor = Compressor::new(1)?;
+            let (mut compressor, mut totals) = (Compressor::new(1)?, Totals::default());
             let connection = connect(temporary.path())?;
             connection.execute_batch(&format!(
                 "PRAGMA journal_mode = OFF; PRAGMA application_id = {}; PRAGMA user_version = {FORMAT}; {};",
                 schema::APPLICATION_ID,
                 schema::TABLE
             ))?;
-            insert(&connection, &mut compressor, first)?;
+            insert(&connection, &mut totals, &mut compressor, first)?;
             connection.pragma_update(None, "journal_mode", "WAL")?;
             drop(connection);
             let file = temporary.publish_new(Mode::Evidence)?;
 
             let connection = connect(&path)?;
             connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0;")?;
-            anyhow::Ok(Self { path: path.clone(), connection, compressor, file })
+            anyhow::Ok(Self { path: path.clone(), connection, compressor, totals, file })
         };
         create().with_context(|| format!("cannot create {}", path.display()))
     }
@@ -56,7 +57,7 @@ impl SegmentWriter {
     pub fn commit(&mut self, batches: &[Vec<Entry>]) -> Result<()> {
         let mut commit = || {
             let transaction = self.connection.transaction()?;
-            insert(&transaction, &mut self.compressor, batches)?;
+            insert(&transaction, &mut self.totals, &mut self.compressor, batches)?;
             transaction.commit()?;
             ensure!(access::is_same_file(&self.path, &self.file), "it was removed or replaced");
             if log_path(&self.path).metadata()?.len() > MAX_LOG_BYTES {
@@ -86,12 +87,17 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     schema::connect_unlocked(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
 }
 
-fn insert(connection: &Connection, compressor: &mut Compressor, batches: &[Vec<Entry>]) -> Result<()> {
+fn insert(
+    connection: &Connection,
+    totals: &mut Totals,
+    compressor: &mut Compressor,
+    batches: &[Vec<Entry>],
+) -> Result<()> {
     for entries in batches {
-        let Some(row) = Row::pack(entries, compressor)? else { continue };
-        let (last, first) = (row.last_sequence.cast_signed(), row.first_sequence.cast_signed());
-        let values = (last, first, row.period.from.0, row.period.until.0, row.receipts, row.bodies, row.sealed);
-        connection.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(values)?;
+        let Some(Row { index, receipts, bodies, sealed }) = Row::pack(entries, totals, compressor)? else { continue };
+        let (last, first) = (index.last_sequence.cast_signed(), index.first_sequence.cast_signed());
+        let values = (last, first, index.period.from.0, index.period.until.0, index.totals, receipts, bodies, sealed);
+        connection.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(values)?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use super::credential::{
 };
 use super::seal::DataKey;
 use super::{Digest, Draft, Entropy, Identity, Preview, signed};
-use crate::event::{Label, Period, Time};
+use crate::event::{Label, Period, Tally, Time};
 use crate::rules::Rules;
 
 /// What becomes of an exec's arguments.
@@ -23,6 +23,7 @@ pub struct Entry {
     pub sequence: u64,
     pub hash: Digest,
     pub period: Period,
+    pub tally: Tally,
     /// The signed credential, as one line of JSON.
     pub receipt: Vec<u8>,
     pub body: Vec<u8>,
@@ -98,6 +99,14 @@ impl Chain {
         };
         let (line, hash) = signed::sign(&receipt, &self.key, &self.identity);
         (self.length, self.last) = (sequence, Some(hash));
-        Entry { sequence, hash, period: contents.period, receipt: line, body: contents.body, sealed }
+        Entry {
+            sequence,
+            hash,
+            period: contents.period,
+            tally: contents.tally,
+            receipt: line,
+            body: contents.body,
+            sealed,
+        }
     }
 }

@@ -3,7 +3,7 @@
 use super::block::{self, Numbered};
 use super::credential::{Dropped, Outcome, Peer, System, Target};
 use super::{Start, Statement, Stop};
-use crate::event::{Actor, Arguments, Detail, Event, Label, Observation, Period, Status, Text, Time};
+use crate::event::{Actor, Arguments, Detail, Event, Label, Observation, Period, Status, Tally, Text, Time};
 use crate::rules::{Class, Rules};
 
 pub enum Draft {
@@ -28,6 +28,7 @@ pub(super) struct Contents<'a> {
     pub class: Class,
     pub time: Time,
     pub period: Period,
+    pub tally: Tally,
     pub target: Option<Target>,
     pub peer: Option<Peer>,
     /// The uid, if the events have only one.
@@ -84,6 +85,7 @@ impl Contents<'_> {
             class,
             time,
             period: Period::at(time),
+            tally: Tally::default(),
             target: None,
             peer: None,
             uid: None,
@@ -105,6 +107,7 @@ impl Contents<'_> {
         };
         Self {
             period: events().map(Event::period).fold(first.period(), Period::joined),
+            tally: Tally::of(events()),
             target: match (&first.detail, &first.actor) {
                 (Detail::Gap(gap), _) => gap.scope.clone().and_then(|scope| target(System::Witness, scope)),
                 (Detail::Exec(exec), Some(actor)) => {

@@ -1,14 +1,11 @@
 //! Which events share a receipt. An exec or a gap has its own; the rest are grouped by class and status, so
 //! that a `grep -r` costs a few signatures.
 
-use std::collections::hash_map::Entry;
-use std::sync::Arc;
-
 use foldhash::HashMap;
 
 use super::Draft;
 use super::block::Numbered;
-use crate::event::{Detail, Kind, Observation, Repeats, Text};
+use crate::event::{Detail, Observation, Text};
 use crate::rules::Class;
 
 /// A batch takes no more events once they may need this much room.
@@ -38,7 +35,7 @@ impl Grouper {
         });
         let mut drafts: Vec<Draft> = Vec::new();
         let mut shared = HashMap::default();
-        for Observation { event, arguments, .. } in fold_repeats(taken.collect()) {
+        for Observation { event, arguments, .. } in taken {
             let class = Class::of(&event.detail);
             let index = match event.detail {
                 Detail::Exec(_) | Detail::Gap(_) => drafts.len(),
@@ -83,53 +80,19 @@ fn room_for(observation: &Observation) -> usize {
     }
 }
 
-/// Turns identical opens and connections by one process into a count on the first of them. Other calls are left apart,
-/// since their order says how a file was left.
-fn fold_repeats(mut observations: Vec<Observation>) -> impl Iterator<Item = Observation> {
-    let mut firsts = HashMap::default();
-    let repeat_of: Vec<Option<usize>> = (observations.iter().enumerate())
-        .map(|(index, Observation { event, .. })| {
-            let call =
-                event.detail.call().filter(|call| matches!(call.operation.kind(), Kind::Open | Kind::Connect))?;
-            match firsts.entry((event.actor.as_ref().map(Arc::as_ptr), call)) {
-                Entry::Occupied(first) => Some(*first.get()),
-                Entry::Vacant(slot) => {
-                    slot.insert(index);
-                    None
-                }
-            }
-        })
-        .collect();
-    for (index, first) in repeat_of.iter().enumerate().filter_map(|(index, first)| Some((index, (*first)?))) {
-        let last = observations[index].event.period().until;
-        let count = observations[first].event.count() + observations[index].event.count();
-        observations[first].event.repeats = Some(Repeats { count, last });
-    }
-    observations.into_iter().zip(repeat_of).filter_map(|(observation, first)| first.is_none().then_some(observation))
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::{prop_assert, prop_assert_eq, proptest};
 
     use super::Grouper;
-    use crate::event::{Kind, Repeats, Time};
+    use crate::event::Kind;
     use crate::receipt::Draft;
     use crate::receipt::block::Numbered;
-    use crate::testing::{actor, any_observations, read, seeded};
+    use crate::testing::{any_observations, seeded};
 
     fn blocks(drafts: Vec<Draft>) -> Vec<Vec<Numbered>> {
         let events = |draft| if let Draft::Events { events, .. } = draft { events } else { unreachable!() };
         drafts.into_iter().map(events).collect()
-    }
-
-    #[test]
-    fn only_the_same_open_by_the_same_process_becomes_a_count() {
-        let (one, other) = (actor(1), actor(2));
-        let opens = [read(&one, "/a", 1), read(&other, "/a", 2), read(&one, "/b", 3), read(&one, "/a", 4)];
-        let blocks = blocks(Grouper::default().batch(&mut opens.into_iter()));
-        let repeats: Vec<_> = blocks[0].iter().map(|numbered| numbered.event.repeats).collect();
-        assert_eq!(repeats, [Some(Repeats { count: 2, last: Time(4) }), None, None]);
     }
 
     proptest! {

@@ -10,6 +10,7 @@ mod head;
 mod identity;
 pub mod mask;
 mod preview;
+pub mod repeats;
 pub mod seal;
 mod signed;
 mod statement;

@@ -83,6 +83,15 @@ pub struct Start {
     pub version: Label,
 }
 
+impl Start {
+    /// From when events may be missing, if the writer crashed after its receipt of the time `last`. It may have been
+    /// counting repeats.
+    pub fn unsure_from(&self, started: Time, last: Time) -> Time {
+        let began = if self.continues.is_some() { Time::MIN } else { started };
+        Time(last.0.saturating_sub(super::repeats::LONGEST_WAIT.as_micros() as i64)).max(began).min(last)
+    }
+}
+
 /// The last receipt of a segment, as someone saw it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

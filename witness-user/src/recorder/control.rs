@@ -86,15 +86,18 @@ impl Board {
 }
 
 impl Progress {
-    /// A drain that is not empty goes to the scribe.
     pub fn drained(&mut self, observations: &[Observation]) {
         self.forget_old_totals();
         if self.totals.back().is_none_or(|(at, _)| at.elapsed() > Duration::from_millis(200)) {
             self.totals.push_back((Instant::now(), self.status.events));
         }
         self.status.events += observations.len() as u64;
-        self.waiting.extend(observations.first().map(|first| first.event.time));
         self.count_losses(observations);
+    }
+
+    /// A drain goes to the scribe.
+    pub fn queued(&mut self, since: Time) {
+        self.waiting.push_back(since);
     }
 
     pub fn count_losses(&mut self, observations: &[Observation]) {

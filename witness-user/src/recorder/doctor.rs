@@ -122,10 +122,7 @@ fn examine_storage(report: &mut Report, ledger: &Ledger, keys: &Keys) {
     let nearest = std::path::absolute(ledger.directory())
         .ok()
         .and_then(|path| Some(Ledger::at(path.ancestors().find(|it| it.exists())?)));
-    match (
-        checked,
-        nearest.and_then(|nearest| Some((access::check_writable(nearest.directory()), Space::of(&nearest).free()))),
-    ) {
+    match (checked, nearest.map(|nearest| (access::check_writable(nearest.directory()), Space::of(&nearest).free()))) {
         (Err(error), _) => report.need("ledger", Err(error)),
         (_, Some((Err(error), _))) => report.add(
             "ledger",

@@ -27,6 +27,7 @@ pub use settings::Settings;
 use crate::event::{Detail, Label, Observation, Time};
 use crate::ledger::keys::Keys;
 use crate::receipt::SegmentNumber;
+use crate::receipt::repeats::{self, Folder};
 use crate::sensor::{Host, Request, Scope, Sensor};
 use control::{Board, Control};
 use office::Office;
@@ -103,6 +104,8 @@ struct Recorder {
     /// The last drain left records in the ring.
     behind: bool,
     review_at: Option<Instant>,
+    repeats: Folder,
+    release_at: Option<Instant>,
     warned_of_gap: Option<Instant>,
 }
 
@@ -145,6 +148,8 @@ impl Recorder {
             first_segment,
             behind: true,
             review_at,
+            repeats: Folder::default(),
+            release_at: None,
             warned_of_gap,
         })
     }
@@ -181,6 +186,9 @@ impl Recorder {
                 self.sensor.review()?;
                 self.review_at = self.sensor.awaits_review().then(|| Instant::now() + REVIEW);
                 self.drain().await?;
+            }
+            () = sleep_until(self.release_at.unwrap_or_else(Instant::now)), if self.release_at.is_some() => {
+                self.release_repeats().await?;
             }
             result = records => {
                 result?;
@@ -220,7 +228,7 @@ impl Recorder {
             sleep(HASH_PAUSE).await;
             self.drain().await?;
         }
-        Ok(())
+        self.release_repeats().await
     }
 
     async fn record(&mut self, observations: Vec<Observation>) -> Result<()> {
@@ -235,6 +243,26 @@ impl Recorder {
             self.warned_of_gap = Some(Instant::now());
         }
         self.board.lock().drained(&observations);
+        let since = observations[0].event.time;
+        let folded = self.repeats.fold(observations);
+        // Early enough to be committed in time.
+        let release_at = self.release_at.unwrap_or_else(|| Instant::now() + repeats::LONGEST_WAIT - 10 * REVIEW);
+        self.release_at = self.repeats.is_holding().then_some(release_at);
+        self.store(folded, since).await
+    }
+
+    async fn release_repeats(&mut self) -> Result<()> {
+        let released = self.repeats.release(None);
+        self.release_at = None;
+        self.store(released, Time::now()).await
+    }
+
+    /// `since` is when the first of them was due.
+    async fn store(&mut self, observations: Vec<Observation>, since: Time) -> Result<()> {
+        if observations.is_empty() {
+            return Ok(());
+        }
+        self.board.lock().queued(since);
         self.order(Order::Record(observations)).await
     }
 

@@ -32,6 +32,8 @@ struct Seen {
     continues: Option<SegmentNumber>,
     end: End,
     end_time: Time,
+    /// If its writer crashed, from when events may be missing.
+    unsure_from: Time,
     stop: Option<Stop>,
     live: bool,
 }
@@ -110,7 +112,7 @@ impl Survey {
         for (segment, seen) in newly_ended.take(MAX_CLOSED) {
             between.closed.push(seen.end);
             if seen.stop.as_ref().is_none_or(|stop| stop.continued) && !carried_on.contains(segment) {
-                between.gaps.extend(seen.scopes.iter().map(|scope| gap(GapCause::Crash, scope, seen.end_time)));
+                between.gaps.extend(seen.scopes.iter().map(|scope| gap(GapCause::Crash, scope, seen.unsure_from)));
                 crashed.insert(*segment);
             }
         }
@@ -165,6 +167,7 @@ fn look_at(
         continues: start.continues,
         end: last.end(segment),
         end_time: last.receipt().action().timestamp,
+        unsure_from: start.unsure_from(first.receipt().action().timestamp, last.receipt().action().timestamp),
         stop: last.receipt().statement().stop.clone(),
         live: reader.was_live(),
     };

@@ -45,6 +45,13 @@ impl Filter {
             && any_or_none(&self.paths, |pattern| objects(event).any(|path| pattern.matches(path)))
     }
 
+    pub fn asks_only_about_time(&self) -> bool {
+        let Self { period: _, kinds, actions, risk, status, programs, paths, scopes } = self;
+        kinds.len() + actions.len() + programs.len() + paths.len() + scopes.len() == 0
+            && risk.is_none()
+            && status.is_none()
+    }
+
     /// For a receipt that covers no events, such as a segment's first.
     pub fn passes_bare(&self, receipt: &Receipt, segment: &Segment) -> bool {
         self.passes_classification(receipt)

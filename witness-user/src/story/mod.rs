@@ -4,7 +4,9 @@ mod commands;
 mod cursor;
 mod filter;
 mod fold;
+mod glance;
 mod overview;
+mod page;
 mod reading;
 
 pub use commands::{Command, Commands, Ending, Touch};
@@ -12,4 +14,5 @@ pub use cursor::Cursor;
 pub use filter::{Filter, PathPattern};
 pub use fold::{Folded, fold, is_routine};
 pub use overview::Overview;
-pub use reading::{Covered, Disclosure, Page, Reading, Recorded, Sealed, Segment, Visit, Withheld};
+pub use page::{Covered, Disclosure, Page, Recorded, Sealed, Withheld};
+pub use reading::{Reading, Segment, Visit};

@@ -1,10 +1,10 @@
 //! The totals of a reading, and all that qualifies them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::{Filter, Recorded, Segment};
+use super::{Filter, Segment};
 use crate::audit::{Abandoned, Coverage};
-use crate::event::{Detail, Gap, Kind, Label, Period, Status, Time};
+use crate::event::{Detail, Event, Gap, Label, Period, Tally, Time};
 use crate::receipt::Unwatched;
 
 #[derive(Default)]
@@ -13,12 +13,11 @@ pub struct Overview {
     pub recorded: Option<Period>,
     pub live: bool,
     pub scopes: BTreeSet<Label>,
-    /// Of the events that passed the filter.
-    pub counts: BTreeMap<(Kind, Status), u64>,
-    /// Each with its end. Listed whatever else the filter asks for, as are the next three.
+    /// Of the events that passed the filter, and of all braking.
+    pub tally: Tally,
+    /// Each with its end. Listed whatever else the filter asks for, as are the next two.
     pub gaps: Vec<(Gap, Time)>,
     pub unwatched: Vec<Unwatched>,
-    pub braked_microseconds: u64,
     /// When the clock was stepped, and by how many microseconds.
     pub steps: Vec<(Time, i64)>,
     coverage: Coverage,
@@ -43,24 +42,20 @@ impl Overview {
         }
     }
 
-    pub fn add(&mut self, recorded: Recorded, filter: &Filter, passes: bool) {
-        let event = recorded.event;
-        match &event.detail {
-            Detail::Gap(gap) if filter.is_about(event) => self.gaps.push((Gap::clone(gap), event.time)),
-            Detail::Brake { microseconds, .. } if filter.is_about(event) => {
-                self.braked_microseconds = self.braked_microseconds.saturating_add(*microseconds);
-            }
-            Detail::Clock { microseconds } if filter.is_about(event) => self.steps.push((event.time, *microseconds)),
-            detail if passes => {
-                let count = self.counts.entry((detail.kind(), detail.status())).or_default();
-                *count = count.saturating_add(event.count());
-            }
-            _ => {}
+    pub fn add(&mut self, event: &Event, filter: &Filter, passes: bool) {
+        self.note(event, filter);
+        if passes || matches!(event.detail, Detail::Brake { .. }) && filter.is_about(event) {
+            self.tally.add_event(event);
         }
     }
 
-    pub fn count(&self, kind: Kind, status: Status) -> u64 {
-        self.counts.get(&(kind, status)).copied().unwrap_or(0)
+    /// Lists the event if it bears on any answer.
+    pub(super) fn note(&mut self, event: &Event, filter: &Filter) {
+        match &event.detail {
+            Detail::Gap(gap) if filter.is_about(event) => self.gaps.push((Gap::clone(gap), event.time)),
+            Detail::Clock { microseconds } if filter.is_about(event) => self.steps.push((event.time, *microseconds)),
+            _ => {}
+        }
     }
 
     pub fn abandoned(&self, filter: &Filter) -> Vec<Abandoned> {

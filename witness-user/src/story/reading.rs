@@ -1,23 +1,27 @@
 //! Going through a ledger, one batch at a time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
+use super::{Page, Withheld};
 use crate::audit::Ending;
-use crate::event::{Event, Label, Period, Time};
+use crate::event::{Label, Period, Time};
 use crate::ledger::{Ledger, ReadError, Row, SegmentReader};
-use crate::receipt::block::Numbered;
-use crate::receipt::seal::{DataKey, DisclosureSecret, Unsealed};
-use crate::receipt::{Digest, Receipt, SegmentNumber, Start, Unverified};
+use crate::receipt::seal::{DataKey, DisclosureSecret};
+use crate::receipt::{SegmentNumber, Start};
 
+#[derive(Clone)]
 pub struct Reading {
     pub ledger: Ledger,
     pub segments: Vec<SegmentNumber>,
     /// Batches that lie outside it are skipped unread.
     pub period: Period,
     pub secret: Option<DisclosureSecret>,
+    /// Where to begin in a segment, if not at its first receipt.
+    pub first_receipts: BTreeMap<SegmentNumber, u64>,
 }
 
 /// What a segment's two ends say.
@@ -29,97 +33,7 @@ pub struct Segment {
     pub ended: Time,
     pub live: bool,
     pub ending: Ending,
-    key: Result<Arc<DataKey>, Withheld>,
-}
-
-/// Why arguments cannot be shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Withheld {
-    NoSecret,
-    /// The data key is gone, is wrapped to another key, or does not open the value.
-    Unopenable,
-    Discarded,
-}
-
-pub type Disclosure = Result<crate::event::Arguments, Withheld>;
-
-/// An exec's arguments, not yet opened.
-pub struct Sealed {
-    key: Result<Arc<DataKey>, Withheld>,
-    sequence: u64,
-    ciphertext: Vec<u8>,
-    commitment: Digest,
-    /// The masked command line, if it was signed in clear.
-    pub preview: Option<Label>,
-}
-
-impl Sealed {
-    pub fn open(&self) -> Disclosure {
-        match self.key.clone()?.unseal(self.sequence, &self.ciphertext, self.commitment) {
-            Some(Unsealed::Arguments(arguments)) => Ok(arguments),
-            Some(Unsealed::Discarded) => Err(Withheld::Discarded),
-            None => Err(Withheld::Unopenable),
-        }
-    }
-}
-
-/// One receipt, unchecked, and what it covers.
-pub struct Covered<'a> {
-    pub line: &'a [u8],
-    pub receipt: Receipt,
-    pub body: &'a [u8],
-    pub events: Vec<Numbered>,
-    sealed: &'a [u8],
-}
-
-/// One batch.
-pub struct Page<'a> {
-    pub segment: &'a Segment,
-    pub receipts: Vec<Covered<'a>>,
-}
-
-/// An event in its place.
-#[derive(Clone, Copy)]
-pub struct Recorded<'a> {
-    pub segment: &'a Segment,
-    pub ordinal: u64,
-    pub event: &'a Event,
-    pub receipt: &'a Receipt,
-    sealed: &'a [u8],
-}
-
-impl Recorded<'_> {
-    /// `None` except for an exec.
-    pub fn arguments(&self) -> Option<Sealed> {
-        let statement = self.receipt.statement();
-        Some(Sealed {
-            commitment: statement.arguments?,
-            key: self.segment.key.clone(),
-            sequence: self.receipt.sequence(),
-            ciphertext: self.sealed.to_vec(),
-            preview: statement.preview.clone(),
-        })
-    }
-}
-
-impl Page<'_> {
-    /// In the order in which they happened.
-    pub fn events(&self) -> Vec<Recorded<'_>> {
-        let mut events: Vec<_> = self.receipts.iter().flat_map(|covered| self.events_of(covered)).collect();
-        events.sort_by_key(|recorded| recorded.ordinal);
-        events
-    }
-
-    pub fn events_of<'b>(&'b self, covered: &'b Covered) -> impl Iterator<Item = Recorded<'b>> {
-        let (segment, receipt, sealed) = (self.segment, &covered.receipt, covered.sealed);
-        (covered.events.iter()).map(move |Numbered { ordinal, event }| Recorded {
-            segment,
-            ordinal: *ordinal,
-            event,
-            receipt,
-            sealed,
-        })
-    }
+    pub(super) key: Result<Arc<DataKey>, Withheld>,
 }
 
 pub enum Visit<'a> {
@@ -131,7 +45,13 @@ pub enum Visit<'a> {
 impl Reading {
     /// All of a ledger, with nothing unsealed.
     pub fn of(ledger: Ledger) -> Result<Self> {
-        Ok(Self { segments: ledger.existing_segments()?, ledger, period: Period::ALWAYS, secret: None })
+        Ok(Self {
+            segments: ledger.existing_segments()?,
+            ledger,
+            period: Period::ALWAYS,
+            secret: None,
+            first_receipts: BTreeMap::new(),
+        })
     }
 
     /// The labels that what was typed can mean: a whole label, its last part with or without `.service`, or a uid.
@@ -151,35 +71,47 @@ impl Reading {
         Ok(meant)
     }
 
-    /// Visits segment after segment. One that is damaged does not hide the others: the first such is returned.
+    /// Visits segment after segment, and returns the first damage.
     pub fn visit(&self, mut visitor: impl FnMut(Visit) -> Result<()>) -> Result<Option<anyhow::Error>> {
+        let mut visitor = |visit: Visit| visitor(visit).map_err(ReadError::Unreadable);
+        self.each_segment(|segment, reader| {
+            visitor(Visit::Begin(segment))?;
+            self.first_receipts.get(&segment.number).into_iter().for_each(|first| reader.seek(*first));
+            // Other cores unpack the next rows while this one visits the last.
+            let mut pages = Vec::new();
+            loop {
+                let (rows, mut next) = (reader.next_rows(self.period), Vec::new());
+                rayon::in_place_scope(|scope| {
+                    let rows: &[Row] = rows.as_deref().unwrap_or_default();
+                    scope.spawn(|_| next = rows.par_iter().map(|row| Page::of(segment, row)).collect());
+                    pages.drain(..).try_for_each(|page: Result<Page, _>| visitor(Visit::Page(&page?)))
+                })?;
+                if rows?.is_empty() {
+                    return visitor(Visit::End(segment));
+                }
+                pages = next;
+            }
+        })
+    }
+
+    /// A segment that is damaged does not hide the others: the first such is returned.
+    pub(super) fn each_segment(
+        &self,
+        mut take: impl FnMut(&Segment, &mut SegmentReader) -> Result<(), ReadError>,
+    ) -> Result<Option<anyhow::Error>> {
         let mut damage = Ledger::first_hole(&self.ledger.segments()?);
-        for number in &self.segments {
-            match self.visit_segment(*number, &mut visitor) {
+        for &number in &self.segments {
+            match self
+                .ledger
+                .read(number)
+                .and_then(|mut reader| take(&self.describe(number, &mut reader)?, &mut reader))
+            {
                 Ok(()) => {}
                 Err(ReadError::Unreadable(error)) => return Err(error),
-                Err(damaged) => drop(damage.get_or_insert(damaged.in_segment(*number))),
+                Err(damaged) => drop(damage.get_or_insert(damaged.in_segment(number))),
             }
         }
         Ok(damage)
-    }
-
-    fn visit_segment(
-        &self,
-        number: SegmentNumber,
-        visitor: &mut impl FnMut(Visit) -> Result<()>,
-    ) -> Result<(), ReadError> {
-        let mut visitor = |visit: Visit| visitor(visit).map_err(ReadError::Unreadable);
-        let mut reader = self.ledger.read(number)?;
-        let segment = self.describe(number, &mut reader)?;
-        visitor(Visit::Begin(&segment))?;
-        loop {
-            let rows = reader.next_rows(self.period)?;
-            if rows.is_empty() {
-                return visitor(Visit::End(&segment));
-            }
-            rows.iter().try_for_each(|row| with_page(&segment, row, |page| visitor(Visit::Page(page))))?;
-        }
     }
 
     fn describe(&self, number: SegmentNumber, reader: &mut SegmentReader) -> Result<Segment, ReadError> {
@@ -199,18 +131,8 @@ impl Reading {
             started: first.action().timestamp,
             ended: last.issuance_date,
             live: reader.was_live(),
-            ending: Ending::of(&last, reader.was_live()),
+            ending: Ending::of(start, first.action().timestamp, &last, reader.was_live()),
             key,
         })
     }
-}
-
-fn with_page(segment: &Segment, row: &Row, take: impl FnOnce(&Page) -> Result<(), ReadError>) -> Result<(), ReadError> {
-    let batch = row.unpack()?;
-    let receipts = batch.receipts()?.into_iter().map(|stored| {
-        let receipt = Unverified::parse(stored.line).map_err(|fault| ReadError::Damaged(fault.to_string()))?.claimed();
-        let events = stored.events(&receipt).ok_or_else(|| ReadError::Damaged("a block cannot be decoded".into()))?;
-        Ok(Covered { line: stored.line, receipt, body: stored.body, events, sealed: stored.sealed })
-    });
-    take(&Page { segment, receipts: receipts.collect::<Result<_, ReadError>>()? })
 }

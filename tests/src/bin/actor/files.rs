@@ -72,3 +72,10 @@ pub fn chrooted() {
     call(SYS_openat, &[CWD, name("/etc/passwd")]);
     assert_eq!(attempt(SYS_openat, &[CWD, name("/etc/shadow")]), Err(libc::ENOENT));
 }
+
+/// Calls that do next to nothing: one that the probes never decode, or a `read`, which they sometimes do.
+pub fn idle_calls(which: &str, count: usize) {
+    let (zeros, byte) = (call(SYS_openat, &[CWD, name("/dev/zero")]), name("x"));
+    let number = if which == "read" { libc::SYS_read } else { libc::SYS_getppid };
+    (0..count).for_each(|_| assert!(call(number, &[zeros, byte, 1]) > 0));
+}

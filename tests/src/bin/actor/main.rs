@@ -27,6 +27,8 @@ fn main() {
         ["failed-execs"] => processes::failed_execs(),
         ["clone-into", cgroup] => processes::clone_into(cgroup),
         ["short-lives", count] => processes::short_lives(number(count)),
+        ["exec-loop", program, count] => processes::exec_loop(program, number(count)),
+        ["idle-calls", which, count] => files::idle_calls(which, number(count)),
         ["every-change"] => changes::every_change(),
         ["refused-changes"] => changes::refused_changes(),
         ["every-socket"] => network::every_socket(),

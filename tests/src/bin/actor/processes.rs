@@ -118,3 +118,7 @@ pub fn short_lives(count: usize) {
         }
     }
 }
+
+pub fn exec_loop(program: &str, count: usize) {
+    (0..count).for_each(|turn| assert!(Command::new(program).arg(turn.to_string()).status().unwrap().success()));
+}

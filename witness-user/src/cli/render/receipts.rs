@@ -119,10 +119,9 @@ pub fn write_full(output: &mut impl Write, page: &Page, covered: &Covered) -> Re
     );
     fields.iter().try_for_each(|(name, value)| writeln!(output, "{BOLD}{name:<11}{BOLD:#} {value}"))?;
 
-    if statement.start.is_some() {
+    if let Some(rules) = &covered.rules {
         writeln!(output, "\n{BOLD}Rules{BOLD:#}")?;
-        covered
-            .body
+        rules
             .trim_ascii()
             .split(|byte| *byte == b'\n')
             .try_for_each(|line| writeln!(output, "  {}", Text::from(line)))?;

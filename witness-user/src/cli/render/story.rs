@@ -8,6 +8,7 @@ use super::arguments::Discloser;
 use super::commands::{self, Detail};
 use super::{Clock, counted, duration, joined, number, write_some};
 use crate::audit::Abandoned;
+use crate::cli::progress::Progress;
 use crate::cli::terminal::{BOLD, DIM, WARNING};
 use crate::event::{Kind, Label, Period, Status};
 use crate::story::{Commands, Filter, Overview, Reading, Visit};
@@ -20,23 +21,35 @@ pub fn write(
     detail: Detail,
     discloser: &mut Discloser,
 ) -> Result<Option<anyhow::Error>> {
-    let (mut overview, mut commands) = (Overview::default(), Commands::default());
-    let damage = reading.visit(|visit| {
+    let latest = if detail == Detail::Folded && filter.asks_only_about_time() { reading.latest()? } else { None };
+    let (mut overview, mut damage) = if latest.is_some() { reading.overview(filter)? } else { Default::default() };
+    let (mut commands, progress) = (Commands::default(), Progress::of(&reading.ledger));
+    let later_damage = latest.as_ref().unwrap_or(reading).visit(|visit| {
         match visit {
-            Visit::Begin(segment) => overview.begin(segment, filter),
+            Visit::Begin(segment) if latest.is_none() => overview.begin(segment, filter),
             Visit::Page(page) => {
                 for recorded in page.events() {
                     let passes = filter.passes(recorded);
-                    overview.add(recorded, filter, passes);
+                    if latest.is_none() {
+                        overview.add(recorded.event, filter, passes);
+                    }
                     commands.add(recorded, passes);
                 }
             }
-            Visit::End(_) => {}
+            _ => {}
         }
         Ok(())
     })?;
+    damage = damage.or(later_damage);
+    drop(progress);
     let clock = Clock::local();
     write_overview(output, &overview, filter, detail, &clock)?;
+    if latest.is_some() {
+        writeln!(
+            output,
+            "{WARNING}Only the latest commands follow{WARNING:#}: --until goes back, and a filter or --all reads everything."
+        )?;
+    }
 
     let mut commands = commands.into_list();
     commands.retain(|command| command.wanted);
@@ -83,18 +96,15 @@ fn write_overview(
             writeln!(output, "{BOLD}{scopes}{BOLD:#}, {}{live}", clock.period(recorded))?;
         }
     }
-    let all = |kinds: &[Kind]| {
-        let counts = kinds.iter().flat_map(|kind| Status::ALL.iter().map(|status| overview.count(*kind, *status)));
-        counts.fold(0, u64::saturating_add)
-    };
+    let all = |kinds: &[Kind]| overview.tally.total(kinds);
     let abandoned = overview.abandoned(filter);
     let totals = [
-        counted(overview.count(Kind::Exec, Status::Success), "exec"),
+        counted(overview.tally.count(Kind::Exec, Status::Success), "exec"),
         counted(all(&[Kind::Fork]), "fork"),
         format!(
             "{} ({} failed)",
             counted(all(&[Kind::Open]), "open"),
-            number(overview.count(Kind::Open, Status::Failure))
+            number(overview.tally.count(Kind::Open, Status::Failure))
         ),
         counted(all(&[Kind::Delete, Kind::Rename, Kind::Mkdir, Kind::Link, Kind::Attribute]), "change"),
         counted(all(&[Kind::Connect]), "connection"),
@@ -118,11 +128,11 @@ fn write_overview(
     write_some(output, overview.left(filter).iter().map(|left| super::left(left, clock)), most, "--all")?;
     let steps = overview.steps.iter().map(|(time, step)| format!("By {}, {}.", clock.full(*time), super::step(*step)));
     write_some(output, steps, most, "--all")?;
-    if overview.braked_microseconds > 0 {
+    if overview.tally.braked_microseconds > 0 {
         writeln!(
             output,
             "Threads that flooded the recorder were slowed for {} in all.",
-            duration(overview.braked_microseconds)
+            duration(overview.tally.braked_microseconds)
         )?;
     }
     Ok(())

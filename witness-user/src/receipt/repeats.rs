@@ -1,0 +1,145 @@
+//! Turning what one process does again and again into a count.
+//!
+//! The first of its kind always goes on at once. Only reads wait to be counted, since they leave all as it was and so
+//! their order among other events tells little.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
+
+use crate::event::{Call, Detail, Event, Kind, Observation, ProcessId, Repeats};
+use crate::rules::Class;
+
+/// No repeat waits longer, so a recorder that crashed may have taken this much with it.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(600);
+const REMEMBERED: usize = 1 << 15;
+const MAX_HELD_BYTES: usize = 4 << 20;
+
+pub struct Folder {
+    /// The hashes of recent reads, each in the place that it chooses. One that is pushed out is only recorded again.
+    seen: Vec<u64>,
+    hasher: RandomState,
+    held: HashMap<ProcessId, HashMap<u64, Observation>>,
+    held_bytes: usize,
+}
+
+impl Default for Folder {
+    fn default() -> Self {
+        Self { seen: vec![0; REMEMBERED], hasher: RandomState::default(), held: HashMap::default(), held_bytes: 0 }
+    }
+}
+
+impl Folder {
+    /// What is to be recorded now.
+    pub fn fold(&mut self, observations: Vec<Observation>) -> Vec<Observation> {
+        let mut output: Vec<Observation> = Vec::with_capacity(observations.len());
+        for observation in observations {
+            let event = &observation.event;
+            match (&event.detail, &event.actor) {
+                (Detail::Call(call), Some(actor)) if Class::of_call(call).only_reads() => {
+                    let hash = self.hasher.hash_one((actor.process, actor.uid, &actor.program, call));
+                    if std::mem::replace(&mut self.seen[hash as usize % REMEMBERED], hash) == hash {
+                        self.hold(actor.process, hash, observation, &mut output);
+                        continue;
+                    }
+                }
+                (Detail::Call(call), _)
+                    if may_be_counted(call)
+                        && output.last_mut().is_some_and(|last| count_in(&mut last.event, event)) =>
+                {
+                    continue;
+                }
+                (Detail::Exec(_) | Detail::Exit(_), Some(actor)) => output.extend(self.release(Some(actor.process))),
+                _ => {}
+            }
+            output.push(observation);
+        }
+        output
+    }
+
+    fn hold(&mut self, process: ProcessId, hash: u64, observation: Observation, output: &mut Vec<Observation>) {
+        let held = self.held.entry(process).or_default();
+        match held.get_mut(&hash).map(|earlier| count_in(&mut earlier.event, &observation.event)) {
+            Some(true) => {}
+            Some(false) => output.push(observation),
+            None => {
+                self.held_bytes += observation.weight();
+                held.insert(hash, observation);
+                if self.held_bytes > MAX_HELD_BYTES {
+                    output.extend(self.release(None));
+                }
+            }
+        }
+    }
+
+    pub fn is_holding(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// The repeats of one process, or of all.
+    pub fn release(&mut self, process: Option<ProcessId>) -> Vec<Observation> {
+        let mut released: Vec<_> = match process {
+            Some(process) => self.held.remove(&process).into_iter().flat_map(HashMap::into_values).collect(),
+            None => self.held.drain().flat_map(|(_, held)| held.into_values()).collect(),
+        };
+        self.held_bytes -= released.iter().map(Observation::weight).sum::<usize>();
+        released.sort_by_key(|observation| observation.event.time);
+        released
+    }
+}
+
+/// These are counted only while nothing comes between them.
+fn may_be_counted(call: &Call) -> bool {
+    matches!(call.operation.kind(), Kind::Open | Kind::Connect)
+}
+
+/// False if the two are not the same.
+fn count_in(earlier: &mut Event, later: &Event) -> bool {
+    let is_same = earlier.actor.as_ref().map(Arc::as_ptr) == later.actor.as_ref().map(Arc::as_ptr)
+        && earlier.detail == later.detail;
+    if is_same {
+        earlier.repeats = Some(Repeats { count: earlier.count() + 1, last: later.time });
+    }
+    is_same
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::{prop_assert_eq, proptest};
+
+    use super::Folder;
+    use crate::event::{Detail, Event, Exit, Observation, Repeats, Time};
+    use crate::testing::{actor, any_observations, read, seeded};
+
+    fn outline(observations: Vec<Observation>) -> Vec<(i64, Option<Repeats>)> {
+        observations.iter().map(|it| (it.event.time.0, it.event.repeats)).collect()
+    }
+
+    #[test]
+    fn only_the_same_read_by_the_same_process_waits_and_it_comes_before_the_exit() {
+        let (one, other, mut folder) = (actor(1), actor(2), Folder::default());
+        let first = vec![read(&one, "/a", 1), read(&other, "/a", 2), read(&one, "/b", 3), read(&one, "/a", 4)];
+        assert_eq!(outline(folder.fold(first)), [(1, None), (2, None), (3, None)]);
+        let exit = Event::new(Time(6), Some(one.clone()), Detail::Exit(Exit::Code(0))).into();
+        let later = folder.fold(vec![read(&one, "/a", 5), exit]);
+        assert_eq!(outline(later), [(4, Some(Repeats { count: 2, last: Time(5) })), (6, None)]);
+        assert!(!folder.is_holding());
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn every_event_is_counted_once(others in any_observations(), reads in proptest::collection::vec("/[ab]", 0..9)) {
+            let (total, actor, mut folder) = ((others.len() + reads.len()) as u64, actor(2), Folder::default());
+            let mut output = folder.fold(reads.iter().map(|path| read(&actor, path, 1)).collect());
+            output.extend(folder.fold(others));
+            output.extend(folder.release(None));
+            prop_assert_eq!(output.iter().map(|it| it.event.count()).sum::<u64>(), total);
+            prop_assert_eq!(folder.held_bytes, 0);
+        }
+    }
+}

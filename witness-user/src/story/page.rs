@@ -1,0 +1,114 @@
+//! One batch of a ledger, unpacked and unchecked.
+
+use std::sync::Arc;
+
+use super::Segment;
+use crate::event::{Event, Label};
+use crate::ledger::{ReadError, Row};
+use crate::receipt::block::Numbered;
+use crate::receipt::seal::{DataKey, Unsealed};
+use crate::receipt::{Digest, Receipt, Unverified};
+
+/// Why arguments cannot be shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Withheld {
+    NoSecret,
+    /// The data key is gone, is wrapped to another key, or does not open the value.
+    Unopenable,
+    Discarded,
+}
+
+pub type Disclosure = Result<crate::event::Arguments, Withheld>;
+
+/// An exec's arguments, not yet opened.
+pub struct Sealed {
+    key: Result<Arc<DataKey>, Withheld>,
+    sequence: u64,
+    ciphertext: Vec<u8>,
+    commitment: Digest,
+    /// The masked command line, if it was signed in clear.
+    pub preview: Option<Label>,
+}
+
+impl Sealed {
+    pub fn open(&self) -> Disclosure {
+        match self.key.clone()?.unseal(self.sequence, &self.ciphertext, self.commitment) {
+            Some(Unsealed::Arguments(arguments)) => Ok(arguments),
+            Some(Unsealed::Discarded) => Err(Withheld::Discarded),
+            None => Err(Withheld::Unopenable),
+        }
+    }
+}
+
+/// One receipt, unchecked, and what it covers.
+pub struct Covered {
+    pub line: Vec<u8>,
+    pub receipt: Receipt,
+    /// The body of a segment's first receipt.
+    pub rules: Option<Vec<u8>>,
+    pub events: Vec<Numbered>,
+    sealed: Vec<u8>,
+}
+
+/// One batch.
+pub struct Page<'a> {
+    pub segment: &'a Segment,
+    pub receipts: Vec<Covered>,
+}
+
+/// An event in its place.
+#[derive(Clone, Copy)]
+pub struct Recorded<'a> {
+    pub segment: &'a Segment,
+    pub ordinal: u64,
+    pub event: &'a Event,
+    pub receipt: &'a Receipt,
+    sealed: &'a [u8],
+}
+
+impl Recorded<'_> {
+    /// `None` except for an exec.
+    pub fn arguments(&self) -> Option<Sealed> {
+        let statement = self.receipt.statement();
+        Some(Sealed {
+            commitment: statement.arguments?,
+            key: self.segment.key.clone(),
+            sequence: self.receipt.sequence(),
+            ciphertext: self.sealed.to_vec(),
+            preview: statement.preview.clone(),
+        })
+    }
+}
+
+impl<'a> Page<'a> {
+    pub(super) fn of(segment: &'a Segment, row: &Row) -> Result<Self, ReadError> {
+        let batch = row.unpack()?;
+        let receipts = batch.receipts()?.into_iter().map(|stored| {
+            let receipt =
+                Unverified::parse(stored.line).map_err(|fault| ReadError::Damaged(fault.to_string()))?.claimed();
+            let events =
+                stored.events(&receipt).ok_or_else(|| ReadError::Damaged("a block cannot be decoded".into()))?;
+            let rules = receipt.statement().start.is_some().then(|| stored.body.to_vec());
+            Ok(Covered { line: stored.line.to_vec(), receipt, rules, events, sealed: stored.sealed.to_vec() })
+        });
+        Ok(Self { segment, receipts: receipts.collect::<Result<_, ReadError>>()? })
+    }
+
+    /// In the order in which they happened.
+    pub fn events(&self) -> Vec<Recorded<'_>> {
+        let mut events: Vec<_> = self.receipts.iter().flat_map(|covered| self.events_of(covered)).collect();
+        events.sort_by_key(|recorded| recorded.ordinal);
+        events
+    }
+
+    pub fn events_of<'b>(&'b self, covered: &'b Covered) -> impl Iterator<Item = Recorded<'b>> {
+        let (segment, receipt, sealed) = (self.segment, &covered.receipt, &covered.sealed[..]);
+        (covered.events.iter()).map(move |Numbered { ordinal, event }| Recorded {
+            segment,
+            ordinal: *ordinal,
+            event,
+            receipt,
+            sealed,
+        })
+    }
+}
