@@ -1,11 +1,11 @@
 //! How soon an event is committed, and whether a recorder rests when there is none.
 
 use std::collections::HashMap;
-use std::fs;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use witness::ledger::Ledger;
+use witness::recorder::control;
 use witness_tests::Run;
 
 use crate::figures::{AGAINST_TARGETS, Samples, at_most, table};
@@ -19,18 +19,14 @@ const WORK: &str = "for i in $(seq 300); do cat /etc/passwd > note-$i; sleep 0.0
 pub fn from_event_to_commit() {
     let workshop = Workshop::new();
     let rig = &workshop.rig;
-    rig.command("sync").succeed();
-    let recorder = rig.watch();
-    let mut heads =
-        fs::read_dir(rig.keys().join("heads")).unwrap().map(|entry| entry.unwrap().path().join("00000001.json"));
-    let head = heads.find(|head| head.exists()).unwrap();
-    // A head is written after its receipts are durable, so this errs on the late side.
+    let (recorder, ledger) = (rig.watch(), Ledger::at(rig.ledger()));
+    // For each receipt, the time of the first commit that was seen to cover it. This errs on the late side.
     let (mut agent, mut committed, mut turns_left) = (workshop.shell(WORK).start(), vec![Timestamp::now()], 200);
     while turns_left > 0 {
-        let signed: Value = serde_json::from_slice(&fs::read(&head).unwrap()).unwrap();
-        committed.resize(signed["head"]["end"]["sequence"].as_u64().unwrap() as usize + 1, Timestamp::now());
+        let last = control::ask(&ledger).unwrap().remove(0).unwrap().last_receipt.unwrap();
+        committed.resize(last.sequence as usize + 1, last.time.timestamp());
         turns_left -= u32::from(!agent.is_running());
-        std::thread::sleep(Duration::from_millis(1));
+        std::thread::sleep(Duration::from_millis(5));
     }
     std::thread::sleep(Duration::from_secs(3));
     let before = wake_ups(&recorder.process);

@@ -51,7 +51,7 @@ impl Costs {
 impl Measured {
     fn of(workshop: &Workshop, workload: &Workload) -> Self {
         let (mut measured, rig) = (Self { name: workload.name, ..Self::default() }, &workshop.rig);
-        let prepare = || workshop.shell(workload.before).succeed();
+        let prepare = || workshop.shell(&workload.before).succeed();
         // This also warms the caches.
         prepare();
         let (recorder, timer) = (rig.watch(), ProbeTimer::start());

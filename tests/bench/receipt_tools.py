@@ -9,6 +9,7 @@ from pathlib import Path
 import guardclaw
 import obsigna
 
+VERIFICATIONS = 5
 Steps = tuple[Callable[[int], None], Callable[[], bool]]
 
 
@@ -52,9 +53,9 @@ def main() -> None:
     for number in range(count):
         append(number)
     signed = time.perf_counter()
-    if not verify():
+    if not all(verify() for _ in range(VERIFICATIONS)):
         sys.exit(f"{tool} refused its own chain")
-    print(json.dumps([count / (signed - began), count / (time.perf_counter() - signed)]))
+    print(json.dumps([count / (signed - began), VERIFICATIONS * count / (time.perf_counter() - signed)]))
 
 
 main()

@@ -9,7 +9,8 @@ use crate::recorder::{forget, whole};
 
 /// Their events fit in the part of the ring that has no brake.
 const EXECS: usize = 20_000;
-const PEER_RECEIPTS: usize = 5000;
+/// The peers sync each receipt, so they get through few. They verify them several times over.
+const PEER_RECEIPTS: usize = 600;
 
 /// Receipts a second: signed and stored, then verified.
 fn witness(rig: &Rig) -> [f64; 2] {

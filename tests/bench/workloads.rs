@@ -5,13 +5,13 @@ use std::process::{Command, Stdio};
 use witness_tests::{Mount, Rig, Run, as_user, binary, provided};
 
 pub const USER: u32 = 61_300;
-pub const OPENS: usize = 200_000;
+pub const OPENS: usize = 100_000;
 pub const EXECS: usize = 2000;
 
 pub struct Workload {
     pub name: &'static str,
     /// Run first, and neither timed nor watched.
-    pub before: &'static str,
+    pub before: String,
     pub script: String,
     pub rounds: usize,
     /// Fewer events than this would mean that some were missed.
@@ -37,6 +37,7 @@ impl Workshop {
         rig.copy(binary("actor"));
         rig.command("cp").arg("-r").arg(provided("WITNESS_SOURCES")).arg("sources").succeed();
         rig.command("chown").args(["-R", &format!("{USER}:{USER}"), "sources"]).succeed();
+        rig.command("sync").succeed();
         let files = rig.command("find").args(["sources", "-type", "f"]).succeed().lines().count();
         Self { _mounts: mounts, rig, files }
     }
@@ -53,19 +54,20 @@ impl Workshop {
     }
 
     pub fn workloads(&self) -> Vec<Workload> {
+        const REPOSITORY: &str = "[ -d repository ] || (cp -r sources repository; cd repository; git init -qb empty
+            git config user.name bench; git config user.email bench@example.invalid; git config gc.auto 0
+            git config core.compression 1; git commit -q --allow-empty -m empty
+            git checkout -qb full; git add -Af 2>&-; git commit -qm full; git repack -adq --window 0; sync)";
         const SET_UP: &str = r#"
-            cp -r sources repository; cd repository; git init -qb empty; git config user.name bench
-            git config user.email bench@example.invalid; git config gc.auto 0; git commit -q --allow-empty -m empty
-            git checkout -qb full; git add -Af 2>&-; git commit -qm full; cd ..
             mkdir -p c crate/src crate/.cargo; touch crate/src/lib.rs
             printf '[package]\nname="b"\nedition="2024"\n[dependencies]\nregex="1"\nmemchr="2"\nlibc="0.2"\n' > crate/Cargo.toml
             printf '[source.crates-io]\nreplace-with="v"\n[source.v]\ndirectory="../sources"\n' > crate/.cargo/config.toml
             printf 'VPATH = $(wildcard ../sources/zstd-sys*/zstd/lib/*/)\nCFLAGS = -O0\n' > c/Makefile
             printf 'all: $(notdir $(patsubst %%.c,%%.o,$(wildcard $(VPATH:=*.c))))\n' >> c/Makefile"#;
         self.shell(SET_UP).succeed();
-        let workload = |name, before, script: &str, rounds, least_events| Workload {
+        let workload = |name, before: &str, script: &str, rounds, least_events| Workload {
             name,
-            before,
+            before: before.into(),
             script: script.into(),
             rounds,
             least_events,
@@ -74,10 +76,16 @@ impl Workshop {
             workload("open loop", ":", &format!("actor flood 1 1 {OPENS}"), 3, OPENS),
             workload("`grep -r`", ":", "grep -r 'no such words' sources || :", 9, self.files),
             workload("`cp -r`, `rm -rf`", "sync", "cp -r sources copy; rm -rf copy", 7, 3 * self.files),
-            workload("`git status`", "git -C repository status", "git -C repository status", 9, 500),
+            workload(
+                "`git status`",
+                &format!("{REPOSITORY}; git -C repository status"),
+                "git -C repository status",
+                9,
+                500,
+            ),
             workload(
                 "`git checkout`",
-                "git -C repository checkout -qf empty; sync",
+                &format!("{REPOSITORY}; git -C repository checkout -qf empty; sync"),
                 "git -C repository checkout -q full",
                 3,
                 self.files,

@@ -73,6 +73,8 @@ layout! {
     path_dentry: "path" "dentry",
     dentry_parent: "dentry" "d_parent",
     dentry_name: "dentry" "d_name.name",
+    dentry_name_len: "dentry" "d_name.len",
+    dentry_short_name: "dentry" "d_shortname|d_iname",
     dentry_hashed: "dentry" "d_hash.pprev",
     dentry_inode: "dentry" "d_inode",
     dentry_superblock: "dentry" "d_sb",

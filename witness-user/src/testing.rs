@@ -142,5 +142,5 @@ pub fn signed_chain(observations: Vec<Observation>) -> Vec<Entry> {
     drafts.push(Draft::Stop { time: Time(9), stop: Stop { continued: false, idle } });
     let mut chain = Chain::new(label, key(), data_key, Privacy { preview: Preview::Always, discard_arguments: false });
     let rules = Rules::built_in();
-    drafts.iter().map(|draft| chain.append(draft, &rules, Time(10), entropy)).collect()
+    chain.append(&drafts, &rules, Time(10), entropy)
 }

@@ -74,7 +74,7 @@ impl Buffer {
         self.record()
     }
 
-    /// The `T` at an offset that is aligned for it.
+    /// The `T` at an offset, which need not be aligned on the architectures that we support.
     #[inline(always)]
     pub fn at<T: Pod>(&mut self, offset: usize) -> &mut T {
         // SAFETY: any bytes are a valid `T`, and it fits in the second half.

@@ -6,7 +6,7 @@ use witness_common::record::{MAX_PATH_BYTES, MAX_WALK_STEPS, Object, end};
 use witness_common::tables::state::HOME_NAMESPACE;
 
 use crate::buffer::Buffer;
-use crate::kernel::{Address, LAYOUT, Memory, Pointer, Task, path_of};
+use crate::kernel::{Address, LAYOUT, Memory, Pointer, Task, path_of, setting};
 use crate::state;
 
 pub const AT_FDCWD: u32 = -100i32 as u32;
@@ -16,6 +16,9 @@ pub const NAME_BYTES: usize = 256;
 /// that a call accepts, to tell one that was cut from one that just fits.
 const GIVEN_NAME_BYTES: usize = MAX_PATH_BYTES + 32;
 const STEPS_A_CLIMB: usize = 8;
+const WINDOW_WORDS: usize = 9;
+/// Every kernel keeps names of this size, with their NUL, in the dentry itself.
+const SHORT_NAME_BYTES: usize = 32;
 
 /// How far a walk has got.
 #[repr(C)]
@@ -30,6 +33,19 @@ pub struct Cursor {
     inode: u64,
     /// Not zero if a name started with a dot.
     pub hidden: u64,
+    /// A copy of the dentry from its parent on, which takes in a short name.
+    window: [u64; WINDOW_WORDS],
+}
+
+impl Cursor {
+    /// A member of the dentry, from the window. The verifier refuses a kernel in which it lies outside the buffer,
+    /// and the canary one in which it lies outside the window.
+    #[inline(always)]
+    fn seen<T: bytemuck::Pod>(&self, offset: &u32) -> T {
+        let at = setting(offset).wrapping_sub(setting(&LAYOUT.dentry_parent)) as usize;
+        // SAFETY: as above.
+        unsafe { self.window.as_ptr().byte_add(at).cast::<T>().read() }
+    }
 }
 
 /// Each of these appends one [`Object`].
@@ -95,8 +111,9 @@ extern "C" fn push_walk(buffer: *mut Buffer, vfsmount: u64, dentry: u64) -> u32 
     buffer.header().objects += 1;
     let mount = Address(vfsmount).container(&LAYOUT.mount_vfsmount);
     let mount_root = mount.read(&LAYOUT.mount_root);
-    buffer.cursor =
-        Cursor { mount: mount.0, mount_root, dentry: dentry.0, object: at, left_mount: 0, inode: 0, hidden: 0 };
+    let cursor = &mut buffer.cursor;
+    (cursor.mount, cursor.mount_root, cursor.dentry) = (mount.0, mount_root, dentry.0);
+    (cursor.object, cursor.left_mount, cursor.inode, cursor.hidden) = (at, 0, 0, 0);
     let mut object: Object = bytemuck::Zeroable::zeroed();
     if dentry != Address::NULL {
         let unhashed = dentry.read::<u64>(&LAYOUT.dentry_hashed) == 0;
@@ -154,10 +171,24 @@ fn step(buffer: &mut Buffer) -> Option<u8> {
     if at - buffer.cursor.object >= MAX_PATH_BYTES + size_of::<Object>() {
         return Some(end::TOO_DEEP);
     }
-    buffer.push_string::<NAME_BYTES>(Memory::Kernel(dentry.follow(&LAYOUT.dentry_name)));
+    // Each call of a helper costs more than all the rest, so one read gets the parent and most names.
+    // SAFETY: the length is the window's.
+    unsafe {
+        Memory::Kernel(dentry.member(&LAYOUT.dentry_parent))
+            .copy_to(buffer.cursor.window.as_mut_ptr().cast(), 8 * WINDOW_WORDS)
+    };
+    let (name, len) =
+        (Address(buffer.cursor.seen(&LAYOUT.dentry_name)), buffer.cursor.seen::<u32>(&LAYOUT.dentry_name_len) as usize);
+    if name == dentry.member(&LAYOUT.dentry_short_name) && len < SHORT_NAME_BYTES {
+        *buffer.at(at) = buffer.cursor.seen::<[u64; SHORT_NAME_BYTES / 8]>(&LAYOUT.dentry_short_name);
+        *buffer.at(at + len) = 0u8;
+        buffer.set_len(at + len + 1);
+    } else {
+        buffer.push_string::<NAME_BYTES>(Memory::Kernel(name));
+    }
     // All ones in the top bits only for a dot, without a branch.
     buffer.cursor.hidden |= crate::kernel::opaque(u64::from(*buffer.at::<u8>(at) ^ b'.').wrapping_sub(1)) >> 63;
-    buffer.cursor.dentry = dentry.read(&LAYOUT.dentry_parent);
+    buffer.cursor.dentry = buffer.cursor.window[0];
     if buffer.cursor.dentry != dentry.0 {
         return None;
     }

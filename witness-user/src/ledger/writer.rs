@@ -12,14 +12,19 @@ use super::reader::log_path;
 use super::{DATA_KEY_SUFFIX, Ledger, Row, SEGMENT_SUFFIX, Totals, lock, schema};
 use crate::receipt::{Entry, FORMAT, SegmentNumber};
 
-/// Readers index the whole log before their first row, so it is folded into the file at this size.
-const MAX_LOG_BYTES: u64 = 16 << 20;
+/// At this size the log is folded into the file and written over, which is cheaper to sync than making it longer.
+/// Readers index all of it before their first row.
+const MAX_LOG_BYTES: usize = 2 << 20;
+/// The pages that any commit writes again.
+const COMMIT_BYTES: usize = 2 * 4096;
 
 pub struct SegmentWriter {
     path: PathBuf,
     connection: Connection,
     compressor: Compressor<'static>,
     totals: Totals,
+    /// What has gone into the log since it was last folded, roughly.
+    logged_bytes: usize,
     /// Holds the write lock. Declared after the connection, so that it is released last.
     file: File,
 }
@@ -47,8 +52,9 @@ impl SegmentWriter {
             let file = temporary.publish_new(Mode::Evidence)?;
 
             let connection = connect(&path)?;
-            connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0;")?;
-            anyhow::Ok(Self { path: path.clone(), connection, compressor, totals, file })
+            // SQLite would sync each commit with the log's time stamps, which takes twice as long. We do it without.
+            connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0;")?;
+            anyhow::Ok(Self { path: path.clone(), connection, compressor, totals, logged_bytes: 0, file })
         };
         create().with_context(|| format!("cannot create {}", path.display()))
     }
@@ -57,11 +63,13 @@ impl SegmentWriter {
     pub fn commit(&mut self, batches: &[Vec<Entry>]) -> Result<()> {
         let mut commit = || {
             let transaction = self.connection.transaction()?;
-            insert(&transaction, &mut self.totals, &mut self.compressor, batches)?;
+            self.logged_bytes += insert(&transaction, &mut self.totals, &mut self.compressor, batches)? + COMMIT_BYTES;
             transaction.commit()?;
+            File::open(log_path(&self.path))?.sync_data()?;
             ensure!(access::is_same_file(&self.path, &self.file), "it was removed or replaced");
-            if log_path(&self.path).metadata()?.len() > MAX_LOG_BYTES {
-                self.connection.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
+            if self.logged_bytes > MAX_LOG_BYTES {
+                self.connection.query_one("PRAGMA wal_checkpoint(RESTART)", [], |_| Ok(()))?;
+                self.logged_bytes = 0;
             }
             anyhow::Ok(())
         };
@@ -87,17 +95,21 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     schema::connect_unlocked(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
 }
 
+/// Returns the bytes stored.
 fn insert(
     connection: &Connection,
     totals: &mut Totals,
     compressor: &mut Compressor,
     batches: &[Vec<Entry>],
-) -> Result<()> {
+) -> Result<usize> {
+    let mut bytes = 0;
     for entries in batches {
-        let Some(Row { index, receipts, bodies, sealed }) = Row::pack(entries, totals, compressor)? else { continue };
+        let Some(row) = Row::pack(entries, totals, compressor)? else { continue };
+        bytes += row.stored_bytes();
+        let Row { index, receipts, bodies, sealed } = row;
         let (last, first) = (index.last_sequence.cast_signed(), index.first_sequence.cast_signed());
         let values = (last, first, index.period.from.0, index.period.until.0, index.totals, receipts, bodies, sealed);
         connection.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(values)?;
     }
-    Ok(())
+    Ok(bytes)
 }

@@ -1,6 +1,7 @@
 //! Signing drafts, one after another, into a chain.
 
 use ed25519_dalek::SigningKey;
+use rayon::prelude::{IntoParallelRefMutIterator, ParallelIterator};
 
 use super::credential::{
     Action, ActionId, ChainStatus, Issuer, Parameters, Position, Principal, Receipt, ReceiptId, Runtime, Subject,
@@ -9,6 +10,9 @@ use super::seal::DataKey;
 use super::{Digest, Draft, Entropy, Identity, Preview, signed};
 use crate::event::{Label, Period, Tally, Time};
 use crate::rules::Rules;
+
+/// Fewer signatures than this are not worth waking other threads for.
+const WORTH_SHARING: usize = 128;
 
 /// What becomes of an exec's arguments.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -50,7 +54,20 @@ impl Chain {
         self.length
     }
 
-    pub fn append(&mut self, draft: &Draft, rules: &Rules, now: Time, entropy: &mut impl Entropy) -> Entry {
+    /// A link covers no signature, so once the drafts are linked they can be signed in any order.
+    pub fn append(&mut self, drafts: &[Draft], rules: &Rules, now: Time, entropy: &mut impl Entropy) -> Vec<Entry> {
+        let mut entries: Vec<_> = drafts.iter().map(|draft| self.link(draft, rules, now, entropy)).collect();
+        let sign = |entry: &mut Entry| signed::sign(&mut entry.receipt, now, &self.key, &self.identity);
+        if entries.len() < WORTH_SHARING {
+            entries.iter_mut().for_each(sign);
+        } else {
+            entries.par_iter_mut().for_each(sign);
+        }
+        entries
+    }
+
+    /// The entry's receipt has no proof yet.
+    fn link(&mut self, draft: &Draft, rules: &Rules, now: Time, entropy: &mut impl Entropy) -> Entry {
         let mut contents = draft.contents(rules);
         let action = rules.action(contents.class);
         let sequence = self.length + 1;
@@ -97,7 +114,8 @@ impl Chain {
             types: Default::default(),
             version: Default::default(),
         };
-        let (line, hash) = signed::sign(&receipt, &self.key, &self.identity);
+        let line = receipt.canonical();
+        let hash = Digest::of(&line);
         (self.length, self.last) = (sequence, Some(hash));
         Entry {
             sequence,

@@ -43,6 +43,6 @@ impl Head {
     pub fn verify(text: &[u8], identity: &Identity) -> Option<Self> {
         let SignedHead { head, signature } = serde_json::from_slice(text).ok()?;
         let signature = Signature::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
-        identity.key().verify_strict(&head.signed_bytes(), &signature).is_ok().then_some(head)
+        identity.has_signed(&head.signed_bytes(), &signature).then_some(head)
     }
 }

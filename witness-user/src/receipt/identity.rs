@@ -1,6 +1,9 @@
 //! An issuer: an Ed25519 public key and its `did:key`.
 
-use ed25519_dalek::VerifyingKey;
+use std::sync::LazyLock;
+
+use curve25519_dalek::constants::EIGHT_TORSION;
+use ed25519_dalek::{Signature, Verifier, VerifyingKey};
 
 use crate::event::Label;
 
@@ -9,16 +12,19 @@ const ED25519: [u8; 2] = [0xed, 0x01];
 const DID_PREFIX: &str = "did:key:z";
 const DID_LEN: usize = 56;
 
+static OF_SMALL_ORDER: LazyLock<[[u8; 32]; 8]> = LazyLock::new(|| EIGHT_TORSION.map(|point| point.compress().0));
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
     key: VerifyingKey,
+    is_weak: bool,
     did: Label,
 }
 
 impl Identity {
     pub fn new(key: VerifyingKey) -> Self {
         let encoded = bs58::encode([&ED25519[..], key.as_bytes()].concat()).into_string();
-        Self { key, did: Label::new(format_args!("{DID_PREFIX}{encoded}")) }
+        Self { key, is_weak: key.is_weak(), did: Label::new(format_args!("{DID_PREFIX}{encoded}")) }
     }
 
     /// The key that a `did:key` spells out. That is only a claim: anyone can write one.
@@ -33,6 +39,12 @@ impl Identity {
         &self.key
     }
 
+    /// Accepts what `verify_strict` does, a sixth faster. That unpacks the signature's point to look at its order.
+    /// `verify` passes only a point in its one canonical form, so comparing bytes tells as much.
+    pub fn has_signed(&self, message: &[u8], signature: &Signature) -> bool {
+        !self.is_weak && !OF_SMALL_ORDER.contains(signature.r_bytes()) && self.key.verify(message, signature).is_ok()
+    }
+
     pub fn did(&self) -> &Label {
         &self.did
     }
@@ -41,5 +53,29 @@ impl Identity {
     pub fn verification_method(&self) -> String {
         let did = self.did.as_str();
         format!("{did}#{}", &did["did:key:".len()..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use curve25519_dalek::{EdwardsPoint, Scalar};
+    use ed25519_dalek::{Signature, Verifier, VerifyingKey};
+    use sha2::{Digest, Sha512};
+
+    use super::Identity;
+
+    #[test]
+    fn what_only_a_lax_verifier_accepts_is_refused() {
+        for (secret, nonce, is_strictly_valid) in [(5u8, 9u8, true), (5, 0, false), (0, 9, false)] {
+            let (secret, nonce) = (Scalar::from(secret), Scalar::from(nonce));
+            let [key, point] = [secret, nonce].map(|scalar| EdwardsPoint::mul_base(&scalar).compress().0);
+            let challenge =
+                Scalar::from_bytes_mod_order_wide(&Sha512::digest([&point[..], &key, b"text"].concat()).into());
+            let signature = Signature::from_components(point, (nonce + challenge * secret).to_bytes());
+            let key = VerifyingKey::from_bytes(&key).unwrap();
+            assert!(key.verify(b"text", &signature).is_ok());
+            assert_eq!(key.verify_strict(b"text", &signature).is_ok(), is_strictly_valid);
+            assert_eq!(Identity::new(key).has_signed(b"text", &signature), is_strictly_valid);
+        }
     }
 }

@@ -15,8 +15,15 @@ use crate::rules::Class;
 
 /// No repeat waits longer, so a recorder that crashed may have taken this much with it.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(600);
-const REMEMBERED: usize = 1 << 15;
+const REMEMBERED: usize = 1 << 12;
 const MAX_HELD_BYTES: usize = 4 << 20;
+
+enum Read {
+    New,
+    Again(u64),
+    /// No read at all.
+    Other,
+}
 
 pub struct Folder {
     /// The hashes of recent reads, each in the place that it chooses. One that is pushed out is only recorded again.
@@ -34,30 +41,42 @@ impl Default for Folder {
 
 impl Folder {
     /// What is to be recorded now.
-    pub fn fold(&mut self, observations: Vec<Observation>) -> Vec<Observation> {
-        let mut output: Vec<Observation> = Vec::with_capacity(observations.len());
-        for observation in observations {
+    pub fn fold(&mut self, mut observations: Vec<Observation>) -> Vec<Observation> {
+        // Most drains are floods of distinct reads, which need not be moved.
+        let is_new = |it: &&Observation| matches!(self.look_up(&it.event), Read::New);
+        let plain = observations.iter().take_while(is_new).count();
+        for observation in observations.split_off(plain) {
             let event = &observation.event;
-            match (&event.detail, &event.actor) {
-                (Detail::Call(call), Some(actor)) if Class::of_call(call).only_reads() => {
-                    let hash = self.hasher.hash_one((actor.process, actor.uid, &actor.program, call));
-                    if std::mem::replace(&mut self.seen[hash as usize % REMEMBERED], hash) == hash {
-                        self.hold(actor.process, hash, observation, &mut output);
-                        continue;
-                    }
+            match (self.look_up(event), &event.detail, &event.actor) {
+                (Read::Again(hash), _, Some(actor)) => {
+                    self.hold(actor.process, hash, observation, &mut observations);
+                    continue;
                 }
-                (Detail::Call(call), _)
+                (Read::Other, Detail::Call(call), _)
                     if may_be_counted(call)
-                        && output.last_mut().is_some_and(|last| count_in(&mut last.event, event)) =>
+                        && observations.last_mut().is_some_and(|last| count_in(&mut last.event, event)) =>
                 {
                     continue;
                 }
-                (Detail::Exec(_) | Detail::Exit(_), Some(actor)) => output.extend(self.release(Some(actor.process))),
+                (_, Detail::Exec(_) | Detail::Exit(_), Some(actor)) => {
+                    observations.extend(self.release(Some(actor.process)))
+                }
                 _ => {}
             }
-            output.push(observation);
+            observations.push(observation);
         }
-        output
+        observations
+    }
+
+    fn look_up(&mut self, event: &Event) -> Read {
+        match (&event.detail, &event.actor) {
+            (Detail::Call(call), Some(actor)) if Class::of_call(call).only_reads() => {
+                let hash = self.hasher.hash_one((actor.process, actor.uid, &actor.program, call));
+                let earlier = std::mem::replace(&mut self.seen[hash as usize % REMEMBERED], hash);
+                if earlier == hash { Read::Again(hash) } else { Read::New }
+            }
+            _ => Read::Other,
+        }
     }
 
     fn hold(&mut self, process: ProcessId, hash: u64, observation: Observation, output: &mut Vec<Observation>) {

@@ -7,6 +7,7 @@ use ed25519_dalek::{Signature, Signer, SigningKey};
 
 use super::credential::Parameters;
 use super::{Digest, End, Identity, Receipt, SegmentNumber};
+use crate::event::Time;
 
 /// Cannot occur inside a JSON string, where quotes are escaped.
 const PROOF_START: &[u8] = br#","proof":"#;
@@ -35,23 +36,21 @@ impl std::fmt::Display for Fault {
     }
 }
 
-/// Returns the line, and the hash by which the next receipt links to it.
-pub(super) fn sign(receipt: &Receipt, key: &SigningKey, identity: &Identity) -> (Vec<u8>, Digest) {
-    let mut line = receipt.canonical();
-    let (hash, signature) = (Digest::of(&line), key.sign(&line));
+/// Turns a receipt's canonical bytes into its line.
+pub(super) fn sign(line: &mut Vec<u8>, issued: Time, key: &SigningKey, identity: &Identity) {
+    let signature = key.sign(line);
     line.pop();
-    line.extend(proof(receipt, identity, &signature).bytes());
-    (line, hash)
+    line.extend(proof(issued, identity, &signature).as_bytes());
 }
 
 /// From the comma before the proof to the end of the line.
-fn proof(receipt: &Receipt, identity: &Identity, signature: &Signature) -> String {
+fn proof(issued: Time, identity: &Identity, signature: &Signature) -> String {
     format!(
         concat!(
             r#","proof":{{"type":"Ed25519Signature2020","created":"{}","verificationMethod":"{}","#,
             r#""proofPurpose":"assertionMethod","proofValue":"u{}{}"#
         ),
-        receipt.issuance_date,
+        issued,
         identity.verification_method(),
         BASE64_URL_SAFE_NO_PAD.encode(signature.to_bytes()),
         PROOF_END
@@ -83,8 +82,10 @@ impl<'a> Unverified<'a> {
             return Err(Fault::OtherKey);
         }
         let signature = self.signature().ok_or(Fault::BadSignature)?;
-        identity.key().verify_strict(&self.signed, &signature).map_err(|_| Fault::BadSignature)?;
-        if self.proof != proof(&self.receipt, identity, &signature).as_bytes() {
+        if !identity.has_signed(&self.signed, &signature) {
+            return Err(Fault::BadSignature);
+        }
+        if self.proof != proof(self.receipt.issuance_date, identity, &signature).as_bytes() {
             return Err(Fault::AlteredProof);
         }
         // Otherwise the key's holder could write a receipt that two verifiers read differently.

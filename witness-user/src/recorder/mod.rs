@@ -35,7 +35,7 @@ use scribe::{Order, Scribe};
 use survey::Since;
 
 /// How long events gather in the ring after the first, so that they share receipts and a commit.
-const GATHER: Duration = Duration::from_millis(20);
+const GATHER: Duration = Duration::from_millis(30);
 /// How soon we look again for a program's hash.
 const HASH_PAUSE: Duration = Duration::from_millis(2);
 /// How long after activity the sensor reviews it.

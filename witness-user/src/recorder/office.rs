@@ -1,5 +1,7 @@
 //! Starting, filling and closing one writer's segments.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, bail, ensure};
 use uuid::Uuid;
 
@@ -19,6 +21,8 @@ use crate::rules::Rules;
 use crate::sensor::Host;
 
 const MAX_SEGMENT_BYTES: u64 = 128 << 20;
+/// A head costs as much as a commit, so in a busy second only the first and the last commit get one.
+const HEAD_INTERVAL: Duration = Duration::from_secs(1);
 const DAY_MICROSECONDS: i64 = 86_400 * 1_000_000;
 
 /// What stays the same from one segment to the next.
@@ -35,6 +39,8 @@ pub struct Office {
     host: Host,
     /// The last head could not be written.
     head_is_behind: bool,
+    unwritten_head: Option<Head>,
+    next_head_at: Instant,
 }
 
 pub struct OpenSegment {
@@ -63,8 +69,7 @@ impl OpenSegment {
 
 fn sign(chain: &mut Chain, batches: &[Vec<Draft>], rules: &Rules) -> Vec<Vec<Entry>> {
     let now = Time::now();
-    let mut sign = |draft| chain.append(draft, rules, now, &mut SystemEntropy);
-    batches.iter().map(|drafts| drafts.iter().map(&mut sign).collect()).collect()
+    batches.iter().map(|drafts| chain.append(drafts, rules, now, &mut SystemEntropy)).collect()
 }
 
 impl Office {
@@ -112,6 +117,8 @@ impl Office {
                 privacy,
                 host,
                 head_is_behind: false,
+                unwritten_head: None,
+                next_head_at: Instant::now(),
             },
             lock,
         ))
@@ -120,6 +127,7 @@ impl Office {
     /// Returns once the first receipt is durable.
     pub fn start_segment(&mut self, _: &KeysLock, time: Time, since: Since) -> Result<OpenSegment> {
         self.directory.check_in_place()?;
+        self.write_head();
         self.survey.update(&self.ledger, &self.keys.heads(), self.id, &self.writer_keys.identity)?;
         let (number, status) = (self.survey.next_number()?, self.board.lock().status.clone());
         let between = self.survey.between(&since, &status.scopes, &self.host.boot, time);
@@ -159,6 +167,7 @@ impl Office {
         let batches = sign(&mut chain, &drafts, &self.rules);
         let writer = SegmentWriter::create(&self.ledger, number, &wrapped, &batches)?;
         self.note_stored(number, &batches, false);
+        self.write_head();
         let expires = Time((time.0.div_euclid(DAY_MICROSECONDS) + 1) * DAY_MICROSECONDS);
         Ok(OpenSegment { number, writer, chain, grouper, expires })
     }
@@ -195,11 +204,24 @@ impl Office {
         self.head_is_behind
     }
 
-    /// A ledger that is ahead of its head is sound, so neither a crash nor a failure here stops anything.
     fn note_stored(&mut self, segment: SegmentNumber, batches: &[Vec<Entry>], closed: bool) {
         let Some(&Entry { hash, sequence, .. }) = batches.last().and_then(|entries| entries.last()) else { return };
         self.board.lock().status.last_receipt = Some(LastReceipt { segment, sequence, time: Time::now() });
-        let head = Head { closed, end: End { hash, segment, sequence }, format: FORMAT, ledger: self.id };
+        self.unwritten_head =
+            Some(Head { closed, end: End { hash, segment, sequence }, format: FORMAT, ledger: self.id });
+        if closed || self.head_is_due_in() == Some(Duration::ZERO) {
+            self.write_head();
+        }
+    }
+
+    pub fn head_is_due_in(&self) -> Option<Duration> {
+        self.unwritten_head.map(|_| self.next_head_at.saturating_duration_since(Instant::now()))
+    }
+
+    /// A ledger that is ahead of its head is sound, so neither a crash nor a failure here stops anything.
+    pub fn write_head(&mut self) {
+        let Some(head) = self.unwritten_head.take() else { return };
+        self.next_head_at = Instant::now() + HEAD_INTERVAL;
         let failure = self.keys.heads().write(head, &self.writer_keys.signing).err();
         let was_behind = std::mem::replace(&mut self.head_is_behind, failure.is_some());
         if let Some(error) = failure.filter(|_| !was_behind) {

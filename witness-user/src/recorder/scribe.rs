@@ -70,11 +70,12 @@ impl Scribe {
     /// Returns the segment that it closed last.
     pub fn serve(mut self, orders: &Receiver<Order>) -> Result<SegmentNumber> {
         loop {
-            let mut next = match orders.recv_timeout(self.patience()) {
-                Ok(order) => Some(order),
-                Err(RecvTimeoutError::Timeout) => None,
-                Err(RecvTimeoutError::Disconnected) => return Err(anyhow!("the recorder has gone")),
-            };
+            let mut next =
+                match orders.recv_timeout(self.patience().min(self.office.head_is_due_in().unwrap_or(Duration::MAX))) {
+                    Ok(order) => Some(order),
+                    Err(RecvTimeoutError::Timeout) => None,
+                    Err(RecvTimeoutError::Disconnected) => return Err(anyhow!("the recorder has gone")),
+                };
             // What has queued up behind a slow commit shares the next one.
             let (mut drains, mut queued) = (Vec::new(), orders.try_iter().take(super::QUEUED_DRAINS));
             while let Some(Order::Record(observations)) = next {
@@ -88,6 +89,10 @@ impl Scribe {
                 is_last,
             );
             self.office.board.lock().served(count);
+            if self.office.head_is_due_in().is_some_and(|wait| wait.is_zero() || matches!(next, Some(Order::Flush(_))))
+            {
+                self.office.write_head();
+            }
             match next {
                 Some(Order::Remember(followed)) => self.remember(&followed),
                 Some(Order::Flush(done)) => drop(done.send(())),

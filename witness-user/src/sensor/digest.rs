@@ -39,6 +39,8 @@ struct Job {
 #[derive(Default)]
 pub struct Digests {
     cache: HashMap<FileIdentity, Answer>,
+    /// These have nothing before them that waits.
+    ready: Vec<Observation>,
     held: VecDeque<(Observation, Option<(Answer, Instant)>)>,
     held_bytes: usize,
     jobs: VecDeque<Job>,
@@ -48,6 +50,9 @@ pub struct Digests {
 
 impl Digests {
     pub fn push(&mut self, observation: Observation, program: Option<FileIdentity>) {
+        if program.is_none() && self.held.is_empty() {
+            return self.ready.push(observation);
+        }
         let awaited = program.zip(observation.event.actor.as_ref()).map(|(identity, actor)| {
             let path = OsStr::from_bytes(actor.program.bytes()).into();
             (self.answer(identity, [format!("/proc/{}/exe", actor.process.pid).into(), path]), Instant::now())
@@ -73,7 +78,7 @@ impl Digests {
     }
 
     pub fn is_holding(&self) -> bool {
-        !self.held.is_empty()
+        !(self.held.is_empty() && self.ready.is_empty())
     }
 
     /// The events that need wait no longer.
@@ -84,7 +89,9 @@ impl Digests {
             let counted = self.threads.clone();
             let _unhashed = std::thread::Builder::new().name("digest".into()).spawn(move || (job.run(), counted));
         }
-        let mut released = Vec::with_capacity(self.held.len());
+        let room = Vec::with_capacity(self.ready.len());
+        let mut released = std::mem::replace(&mut self.ready, room);
+        released.reserve(self.held.len());
         let is_full = |held_bytes| held_bytes > MAX_HELD_BYTES;
         // An answer that nobody else holds has no job.
         let is_coming = |(answer, since): &(Answer, Instant)| {

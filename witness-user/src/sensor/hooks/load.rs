@@ -34,8 +34,8 @@ pub type Logger = EbpfLogger<ProbeLog>;
 
 pub fn load(host: &Host, set: HookSet, scopes: &[Scope]) -> Result<(Descriptors, Logger)> {
     let bytes = fs::read(btf::PATH).with_context(|| format!("cannot read {}", btf::PATH))?;
-    let parsed = btf::parse(&bytes)?;
-    let types = Types::new(&parsed);
+    let words: Vec<u32> = bytemuck::pod_collect_to_vec(&bytes);
+    let types = Types::parse(&words).with_context(|| format!("cannot parse {}", btf::PATH))?;
     let layout = Layout::resolve(|structure, member| types.offset_of(structure, member))?;
     let mut settings =
         Settings { root_cgroup: host.cgroups.id()?, preemptible: host.preemptible.into(), ..Zeroable::zeroed() };
