@@ -63,7 +63,8 @@ pub fn on_ledgers_of_each_size() {
         let execs = rig.log(&["--kind", "exec", "--program", "actor"]);
         let id = execs.last().unwrap()["receipt"].as_str().unwrap();
         for (index, command) in COMMANDS.iter().enumerate() {
-            let rounds = if size > 1e6 && command.contains("json") { 1 } else { 3 };
+            let rounds =
+                if size > 1e6 && !matches!(*command, "log" | "verify") && !command.contains("--path") { 1 } else { 3 };
             let runs = Vec::from_iter((0..rounds).map(|_| run(rig, &command.replace("ID", id))));
             last[index] = [0, 1, 2].map(|figure| Samples::from_iter(runs.iter().map(|run| run[figure])).median());
             times[index].push(format!("{} ms, {} MB", rounded(last[index][1]), rounded(last[index][2])));

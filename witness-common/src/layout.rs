@@ -69,8 +69,6 @@ layout! {
     file_private: "file" "private_data",
     filename_name: "filename" "name",
     open_flags: "open_flags" "open_flag",
-    path_mount: "path" "mnt",
-    path_dentry: "path" "dentry",
     dentry_parent: "dentry" "d_parent",
     dentry_name: "dentry" "d_name.name",
     dentry_name_len: "dentry" "d_name.len",

@@ -50,16 +50,17 @@ impl Cursor {
 
 /// Each of these appends one [`Object`].
 impl Buffer {
-    /// A `struct path`, which may be null.
+    /// A `struct path`, which may be null. It is two pointers in every kernel.
     #[inline(always)]
     pub fn push_path(&mut self, path: Address) {
-        self.push_entry(path, path.follow(&LAYOUT.path_dentry));
+        let [vfsmount, dentry] = path.load();
+        push_walk(self, vfsmount, dentry);
     }
 
     /// A dentry on the same mount as a `struct path`.
     #[inline(always)]
     pub fn push_entry(&mut self, path: Address, dentry: Address) {
-        push_walk(self, path.read(&LAYOUT.path_mount), dentry.0);
+        push_walk(self, path.load(), dentry.0);
     }
 
     /// A name that leads nowhere by itself.

@@ -82,23 +82,23 @@ impl Log {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let Filters { times, kind: kinds, action: actions, risk, status, program: programs, path: paths, scope } =
             self.filters;
-        let mut reading = Reading { period: times.period()?, ..places.reading(self.reveal)? };
+        let (period, mut reading) = (times.period()?, places.reading(self.reveal)?);
         let scopes = scope.iter().map(|typed| reading.scopes_named(typed)).collect::<Result<Vec<_>>>()?.concat();
-        let filter = Filter { period: reading.period, kinds, actions, risk, status, programs, paths, scopes };
+        reading.filter = Filter { period, kinds, actions, risk, status, programs, paths, scopes };
         let mut discloser = Discloser::new(self.reveal);
         let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
         let streaming = self.json.then(|| Progress::if_output_is_a_file(&reading.ledger));
         let damage = match (self.receipts, self.json) {
-            (true, true) => each_receipt(&reading, &filter, |_, covered| json::line(&mut output, &covered.line)),
-            (true, false) => receipt_table(&mut output, &reading, &filter),
+            (true, true) => each_receipt(&reading, |_, covered| json::line(&mut output, &covered.line)),
+            (true, false) => receipt_table(&mut output, &reading),
             (false, true) => {
                 let cursor = self.after.unwrap_or_default();
                 reading.segments.retain(|segment| !cursor.has_finished(*segment));
-                event_lines(&mut output, &reading, &filter, cursor, &mut discloser)
+                event_lines(&mut output, &reading, cursor, &mut discloser)
             }
             (false, false) => {
                 let detail = if self.all { Detail::Everything } else { Detail::Folded };
-                story::write(&mut output, &reading, &filter, detail, &mut discloser)
+                story::write(&mut output, &reading, detail, &mut discloser)
             }
         }?;
         drop(streaming);
@@ -113,7 +113,6 @@ type Damage = Option<anyhow::Error>;
 fn event_lines(
     output: &mut Output,
     reading: &Reading,
-    filter: &Filter,
     mut cursor: Cursor,
     discloser: &mut Discloser,
 ) -> Result<Damage> {
@@ -122,7 +121,7 @@ fn event_lines(
             Visit::Begin(segment) => cursor.begin(segment.number),
             Visit::Page(page) => {
                 for recorded in page.events() {
-                    if cursor.pass(page.segment.number, recorded.ordinal) && filter.passes(recorded) {
+                    if cursor.pass(page.segment.number, recorded.ordinal) && reading.filter.passes(recorded) {
                         json::write(output, &json::EventLine::new(recorded, Some(&cursor), discloser))?;
                     }
                 }
@@ -134,24 +133,22 @@ fn event_lines(
 }
 
 /// Takes each receipt that covers an event which passes, or that passes itself if it covers none.
-fn each_receipt(
-    reading: &Reading,
-    filter: &Filter,
-    mut take: impl FnMut(&Page, &Covered) -> Result<()>,
-) -> Result<Damage> {
+fn each_receipt(reading: &Reading, mut take: impl FnMut(&Page, &Covered) -> Result<()>) -> Result<Damage> {
     reading.visit(|visit| {
         let Visit::Page(page) = visit else { return Ok(()) };
         let passes = |covered: &&Covered| match covered.events[..] {
-            [] => filter.passes_bare(&covered.receipt, page.segment),
-            _ => page.events_of(covered).any(|recorded| filter.passes(recorded)),
+            [] if covered.receipt.statement().events.is_none() => {
+                reading.filter.passes_bare(&covered.receipt, page.segment)
+            }
+            _ => page.events_of(covered).any(|recorded| reading.filter.passes(recorded)),
         };
         page.receipts.iter().filter(passes).try_for_each(|covered| take(page, covered))
     })
 }
 
-fn receipt_table(output: &mut Output, reading: &Reading, filter: &Filter) -> Result<Damage> {
+fn receipt_table(output: &mut Output, reading: &Reading) -> Result<Damage> {
     let (mut table, progress) = (receipts::Table::default(), Progress::of(&reading.ledger));
-    let damage = each_receipt(reading, filter, |page, covered| {
+    let damage = each_receipt(reading, |page, covered| {
         table.add(page.segment.number, &covered.receipt);
         Ok(())
     })?;

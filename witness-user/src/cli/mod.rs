@@ -25,6 +25,10 @@ use clap::{Parser, Subcommand};
 #[cfg(feature = "record")]
 pub use witnessd::main as witnessd;
 
+/// Events are made on one thread and freed on another, which took glibc a quarter of all our time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The command could not run: bad usage, no ledger, an unreadable file.
 const COULD_NOT_RUN: u8 = 2;
 

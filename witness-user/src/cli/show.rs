@@ -13,7 +13,7 @@ use super::render::{commands, json, receipts};
 use super::terminal::{self, Output};
 use crate::event::Kind;
 use crate::receipt::{ReceiptId, SegmentNumber};
-use crate::story::{Command, Commands, Covered, Page, Reading, Visit};
+use crate::story::{Command, Commands, Covered, Filter, Page, Reading, Visit};
 
 const LEAST_ID_DIGITS: usize = 4;
 
@@ -41,7 +41,8 @@ fn id_prefix(typed: &str) -> Result<String, &'static str> {
 impl Show {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let mut reading = places.reading(self.reveal)?;
-        let (id, segment, is_exec) = self.find(&reading)?;
+        let (id, segment, is_exec) =
+            self.find(&Reading { filter: Filter { kinds: vec![Kind::Exec], ..Filter::default() }, ..reading.clone() })?;
         // A command can outlive its segment.
         reading.segments.retain(|later| *later == segment || is_exec && !self.json && *later > segment);
         let mut discloser = Discloser::new(self.reveal);

@@ -1,6 +1,9 @@
 //! A batch: consecutive receipts, stored and compressed as one row.
 
+use std::cell::RefCell;
+
 use serde_bytes::Bytes;
+use zstd::bulk::Decompressor;
 
 use super::{ReadError, Totals};
 use crate::event::Period;
@@ -132,6 +135,8 @@ fn content_size(frame: &[u8]) -> Option<usize> {
 fn decompress(compressed: &[u8]) -> Result<Vec<u8>, ReadError> {
     let size = content_size(compressed)
         .ok_or_else(|| ReadError::Damaged(format!("a batch is not a zstd frame of at most {MAX_BATCH_BYTES} bytes")))?;
-    zstd::bulk::decompress(compressed, size)
+    thread_local!(static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default());
+    DECOMPRESSOR
+        .with_borrow_mut(|decompressor| decompressor.decompress(compressed, size))
         .map_err(|error| ReadError::Damaged(format!("a batch does not decompress: {error}")))
 }

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
+use memchr::memmem::Finder;
 
 use super::{Recorded, Segment};
 use crate::event::{Detail, Event, Kind, Label, Period, Status, Text};
@@ -43,6 +44,17 @@ impl Filter {
             && any_or_none(&self.kinds, |kind| event.detail.kind() == *kind)
             && any_or_none(&self.programs, |program| ran(program, event))
             && any_or_none(&self.paths, |pattern| objects(event).any(|path| pattern.matches(path)))
+    }
+
+    /// Whether a block can go undecoded. Most events are on files, and no reader needs those that it does not ask for.
+    pub(super) fn rules_out(&self, receipt: &Receipt, block: &[u8]) -> bool {
+        const ON_FILES: [Kind; 5] = [Kind::Open, Kind::Delete, Kind::Rename, Kind::Mkdir, Kind::Attribute];
+        let may_be_in = |patterns| any_or_none(patterns, |pattern: &PathPattern| pattern.may_be_in(block));
+        Self::names_action("filesystem", receipt.action().name.as_str())
+            && !(self.passes_classification(receipt)
+                && any_or_none(&self.kinds, |kind| ON_FILES.contains(kind))
+                && may_be_in(&self.paths)
+                && may_be_in(&self.programs))
     }
 
     pub fn asks_only_about_time(&self) -> bool {
@@ -86,7 +98,7 @@ impl Filter {
 fn ran(pattern: &PathPattern, event: &Event) -> bool {
     let Some(actor) = &event.actor else { return false };
     match pattern {
-        PathPattern::Part(name) => [actor.program.file_name(), actor.alias.bytes()].contains(&&name[..]),
+        PathPattern::Part(name) => [actor.program.file_name(), actor.alias.bytes()].contains(&name.needle()),
         _ => {
             pattern.matches(&actor.program)
                 || matches!(&event.detail, Detail::Exec(exec) if pattern.matches(&exec.path))
@@ -110,7 +122,7 @@ pub enum PathPattern {
     Under(Vec<PathBuf>),
     /// The pattern is also tried as it stands, for a name that really has a `[` or a `*`.
     Glob(GlobMatcher, Box<Self>),
-    Part(Vec<u8>),
+    Part(Box<Finder<'static>>),
 }
 
 impl PathPattern {
@@ -120,7 +132,7 @@ impl PathPattern {
         let absolute = std::path::absolute(path).ok().filter(|_| is_anchored);
         let literal = match &absolute {
             Some(absolute) => Self::Under([absolute.clone()].into_iter().chain(path.canonicalize()).collect()),
-            None => Self::Part(bytes.to_vec()),
+            None => Self::Part(Box::new(Finder::new(bytes).into_owned())),
         };
         let glob = (bytes.iter().any(|byte| b"*?[{".contains(byte)))
             .then(|| absolute.unwrap_or_else(|| Path::new("**").join(path)))
@@ -136,7 +148,21 @@ impl PathPattern {
         match self {
             Self::Under(places) => places.iter().any(|place| path.starts_with(place)),
             Self::Glob(glob, literal) => glob.is_match(path) || literal.matches(text),
-            Self::Part(part) => memchr::memmem::find(text.bytes(), part).is_some(),
+            Self::Part(part) => part.find(text.bytes()).is_some(),
+        }
+    }
+
+    /// False only if no path that matches can be among the bytes.
+    fn may_be_in(&self, bytes: &[u8]) -> bool {
+        let has = |part: &[u8]| memchr::memmem::find(bytes, part).is_some();
+        match self {
+            Self::Under(places) => places.iter().any(|place| place.file_name().is_none_or(|name| has(name.as_bytes()))),
+            Self::Glob(glob, literal) => {
+                let pattern = glob.glob().glob();
+                let longest = pattern.split(['/', '*', '?']).max_by_key(|plain| plain.len()).unwrap_or_default();
+                pattern.contains(['[', '{', '\\']) || has(longest.as_bytes()) || literal.may_be_in(bytes)
+            }
+            Self::Part(part) => part.find(bytes).is_some(),
         }
     }
 }
@@ -158,7 +184,9 @@ mod tests {
             ("/app/[id].ts", "/app/[id].ts", true),
             ("pipe:[", "pipe:[7]", true),
         ] {
-            assert_eq!(PathPattern::new(pattern.as_ref()).matches(&path.into()), expected, "{pattern} on {path}");
+            let compiled = PathPattern::new(pattern.as_ref());
+            assert_eq!(compiled.matches(&path.into()), expected, "{pattern} on {path}");
+            assert!(compiled.may_be_in(path.as_bytes()) || !expected, "{pattern} on {path}");
         }
     }
 }

@@ -12,16 +12,16 @@ const LATEST_EVENTS: u64 = 60_000;
 
 impl Reading {
     /// For a filter that asks only about time. Also returns the first damage that was met.
-    pub fn overview(&self, filter: &Filter) -> Result<(Overview, Option<anyhow::Error>)> {
-        let mut overview = Overview::default();
+    pub fn overview(&self) -> Result<(Overview, Option<anyhow::Error>)> {
+        let (mut overview, filter) = (Overview::default(), &self.filter);
         let damage = self.each_segment(|segment, reader| {
             overview.begin(segment, filter);
             let Some(last) = reader.indices_before(u64::MAX, 1)?.pop() else { return Ok(()) };
             let totals = last.totals()?;
             match totals.period {
-                Some(period) if self.period.holds(period) => overview.tally.add(&totals.tally),
-                Some(period) if self.period.overlaps(period) => {
-                    count_part(segment, reader, self.period, last.last_sequence, &mut overview)?
+                Some(period) if self.filter.period.holds(period) => overview.tally.add(&totals.tally),
+                Some(period) if self.filter.period.overlaps(period) => {
+                    count_part(segment, reader, self.filter.period, last.last_sequence, &mut overview)?
                 }
                 _ => return Ok(()),
             }
@@ -36,7 +36,7 @@ impl Reading {
         for (place, &number) in self.segments.iter().enumerate().rev() {
             let mut first = None;
             let searched = self.ledger.read(number).and_then(|mut reader| {
-                each_row_back(&mut reader, u64::MAX, self.period, |row| {
+                each_row_back(&mut reader, u64::MAX, self.filter.period, |row| {
                     if receipts >= LATEST_RECEIPTS || events >= LATEST_EVENTS {
                         first = Some(row.last_sequence + 1);
                         return Ok(false);
@@ -111,7 +111,7 @@ fn count_part(
         Ok(true)
     })?;
     for sequence in across {
-        let page = Page::of(segment, &reader.row_of(sequence)?)?;
+        let page = Page::of(segment, &reader.row_of(sequence)?, &Filter::default())?;
         let events = page.receipts.iter().flat_map(|covered| &covered.events).map(|numbered| &numbered.event);
         events.filter(|event| asked.overlaps(event.period())).for_each(|event| overview.tally.add_event(event));
     }
@@ -133,7 +133,7 @@ fn list_notable(
         next = before.map_or(0, |before| before.last_notable.min(next - 1));
     }
     for sequence in notable.into_iter().rev() {
-        Page::of(segment, &reader.row_of(sequence)?)?
+        Page::of(segment, &reader.row_of(sequence)?, &Filter::default())?
             .events()
             .iter()
             .for_each(|recorded| overview.note(recorded.event, filter));

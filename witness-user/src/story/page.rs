@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Segment;
+use super::{Filter, Segment};
 use crate::event::{Event, Label};
 use crate::ledger::{ReadError, Row};
 use crate::receipt::block::Numbered;
@@ -81,13 +81,15 @@ impl Recorded<'_> {
 }
 
 impl<'a> Page<'a> {
-    pub(super) fn of(segment: &'a Segment, row: &Row) -> Result<Self, ReadError> {
+    /// A receipt whose block the filter rules out has no events here.
+    pub(super) fn of(segment: &'a Segment, row: &Row, filter: &Filter) -> Result<Self, ReadError> {
         let batch = row.unpack()?;
         let receipts = batch.receipts()?.into_iter().map(|stored| {
             let receipt =
                 Unverified::parse(stored.line).map_err(|fault| ReadError::Damaged(fault.to_string()))?.claimed();
             let events =
-                stored.events(&receipt).ok_or_else(|| ReadError::Damaged("a block cannot be decoded".into()))?;
+                if filter.rules_out(&receipt, stored.body) { Some(Vec::new()) } else { stored.events(&receipt) };
+            let events = events.ok_or_else(|| ReadError::Damaged("a block cannot be decoded".into()))?;
             let rules = receipt.statement().start.is_some().then(|| stored.body.to_vec());
             Ok(Covered { line: stored.line.to_vec(), receipt, rules, events, sealed: stored.sealed.to_vec() })
         });

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
-use super::{Page, Withheld};
+use super::{Filter, Page, Withheld};
 use crate::audit::Ending;
-use crate::event::{Label, Period, Time};
+use crate::event::{Label, Time};
 use crate::ledger::{Ledger, ReadError, Row, SegmentReader};
 use crate::receipt::seal::{DataKey, DisclosureSecret};
 use crate::receipt::{SegmentNumber, Start};
@@ -17,8 +17,8 @@ use crate::receipt::{SegmentNumber, Start};
 pub struct Reading {
     pub ledger: Ledger,
     pub segments: Vec<SegmentNumber>,
-    /// Batches that lie outside it are skipped unread.
-    pub period: Period,
+    /// What cannot pass it may be skipped unread.
+    pub filter: Filter,
     pub secret: Option<DisclosureSecret>,
     /// Where to begin in a segment, if not at its first receipt.
     pub first_receipts: BTreeMap<SegmentNumber, u64>,
@@ -48,7 +48,7 @@ impl Reading {
         Ok(Self {
             segments: ledger.existing_segments()?,
             ledger,
-            period: Period::ALWAYS,
+            filter: Filter::default(),
             secret: None,
             first_receipts: BTreeMap::new(),
         })
@@ -80,10 +80,10 @@ impl Reading {
             // Other cores unpack the next rows while this one visits the last.
             let mut pages = Vec::new();
             loop {
-                let (rows, mut next) = (reader.next_rows(self.period), Vec::new());
+                let (rows, mut next) = (reader.next_rows(self.filter.period), Vec::new());
                 rayon::in_place_scope(|scope| {
                     let rows: &[Row] = rows.as_deref().unwrap_or_default();
-                    scope.spawn(|_| next = rows.par_iter().map(|row| Page::of(segment, row)).collect());
+                    scope.spawn(|_| next = rows.par_iter().map(|row| Page::of(segment, row, &self.filter)).collect());
                     pages.drain(..).try_for_each(|page: Result<Page, _>| visitor(Visit::Page(&page?)))
                 })?;
                 if rows?.is_empty() {

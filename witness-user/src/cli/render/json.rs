@@ -15,6 +15,9 @@ struct Escaping;
 
 impl serde_json::ser::Formatter for Escaping {
     fn write_string_fragment<W: Write + ?Sized>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
+        if fragment.bytes().fold(0, u8::max) <= b'~' {
+            return writer.write_all(fragment.as_bytes());
+        }
         for piece in fragment.split_inclusive(is_unsafe_to_print) {
             let plain = piece.strip_suffix(is_unsafe_to_print).unwrap_or(piece);
             writer.write_all(plain.as_bytes())?;

@@ -17,12 +17,12 @@ use crate::story::{Commands, Filter, Overview, Reading, Visit};
 pub fn write(
     output: &mut impl Write,
     reading: &Reading,
-    filter: &Filter,
     detail: Detail,
     discloser: &mut Discloser,
 ) -> Result<Option<anyhow::Error>> {
+    let filter = &reading.filter;
     let latest = if detail == Detail::Folded && filter.asks_only_about_time() { reading.latest()? } else { None };
-    let (mut overview, mut damage) = if latest.is_some() { reading.overview(filter)? } else { Default::default() };
+    let (mut overview, mut damage) = if latest.is_some() { reading.overview()? } else { Default::default() };
     let (mut commands, progress) = (Commands::default(), Progress::of(&reading.ledger));
     let later_damage = latest.as_ref().unwrap_or(reading).visit(|visit| {
         match visit {

@@ -101,9 +101,9 @@ fn answer<T: DeserializeOwned>(recorder: &UnixStream) -> Result<T> {
 fn report(places: &Places, ready: &Ready) -> Result<()> {
     let mut reading = places.reading(false)?;
     reading.segments.retain(|segment| *segment >= ready.first_segment);
-    let filter = Filter { scopes: vec![ready.scope.clone()], ..Filter::default() };
+    reading.filter = Filter { scopes: vec![ready.scope.clone()], ..Filter::default() };
     let (mut output, mut discloser) = (terminal::stderr(), Discloser::new(false));
-    let damage = story::write(&mut output, &reading, &filter, Detail::Folded, &mut discloser)?;
+    let damage = story::write(&mut output, &reading, Detail::Folded, &mut discloser)?;
     output.flush()?;
     discloser.explain(places);
     damage.map_or(Ok(()), Err)

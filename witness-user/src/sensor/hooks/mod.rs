@@ -56,11 +56,6 @@ pub struct Hooks {
 impl Hooks {
     pub fn attach(host: &Host, set: HookSet, scopes: &[Scope]) -> Result<Self> {
         let (descriptors, log) = load::load(host, set, scopes)?;
-        // SAFETY: it only gives back free memory, of which the kernel's types have left much.
-        #[cfg(target_env = "gnu")]
-        unsafe {
-            libc::malloc_trim(0)
-        };
         Ok(Self { descriptors, log: Some(log) })
     }
 
