@@ -3,6 +3,7 @@
 mod bad_input;
 mod faults;
 mod forgery;
+mod large;
 mod reading;
 mod restarts;
 mod run;

@@ -62,3 +62,10 @@ fn hooks_that_do_not_see_the_canary_are_not_called_watching() {
     rig.witnessd_here(&[]).env("TMPDIR", rig.path("cramped")).finish().refuses(2, "the canary failed");
     assert!(!rig.ledger().exists());
 }
+
+#[test]
+fn a_recorder_gives_back_the_memory_that_it_needed_to_start() {
+    let rig = Rig::default();
+    let kilobytes = rig.watch().process.status("RssAnon");
+    assert!(kilobytes.trim_end_matches(" kB").parse::<u32>().unwrap() < 30_000, "{kilobytes}");
+}

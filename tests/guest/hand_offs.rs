@@ -55,7 +55,7 @@ fn a_timer_that_outlives_the_recorder_is_followed_by_the_next() {
 }
 
 #[test]
-fn work_for_cron_and_at_is_a_gap_that_names_them() {
+fn work_for_cron_at_and_a_sockets_template_is_a_gap_that_names_them() {
     let rig = rig();
     let user = Account::create(&rig, "scheduler").with_manager();
     let recorder = watch_agent(&rig, &user);
@@ -63,9 +63,10 @@ fn work_for_cron_and_at_is_a_gap_that_names_them() {
     rig.await_path("/var/spool/cron/atjobs");
     rig.verify().exits(0);
     user.as_agent("echo '0 0 1 1 * true' | crontab -; echo true | at now + 1 day");
+    user.as_agent("cd .config/systemd/user; : > each.socket; : > each@.service");
     recorder.stop();
     rig.verify().exits(3);
     let mut receivers = rig.events().kind("gap").field("receiver");
     receivers.dedup();
-    assert_eq!(receivers, ["cron", "at"]);
+    assert_eq!(receivers, ["cron", "at", &format!("systemd ({}/each@.service)", user.uid)]);
 }

@@ -51,5 +51,14 @@ fn a_file_put_in_crons_spool_is_a_gap() {
     let rig = Rig::default();
     let _spool = Mount::tmpfs("1m", "/var/spool");
     std::fs::create_dir_all("/var/spool/cron/crontabs").unwrap();
-    is_a_gap_that_names("cron", &rig, || drop(rig.shell(": > /var/spool/cron/crontabs/agent")));
+    is_a_gap_that_names("cron", &rig, || {
+        drop(rig.shell("cd /var/spool; mkdir away; : > job; mv job away/../cron/crontabs/agent"))
+    });
+}
+
+#[test]
+fn a_service_for_the_session_bus_is_a_gap() {
+    let rig = Rig::default();
+    let service = rig.file(".local/share/dbus-1/services/own.service", "", 0o644);
+    is_a_gap_that_names("dbus", &rig, || drop(rig.shell(&format!(": > {}", service.display()))));
 }

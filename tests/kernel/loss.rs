@@ -56,3 +56,17 @@ fn what_a_full_ring_loses_is_declared_exactly_and_is_only_ordinary_reads() {
     assert_eq!([&verdict["intact"], &verdict["complete"]], [true, false]);
     assert_has(verdict["reasons"][0].as_str().unwrap(), "the kernel had no room");
 }
+
+#[test]
+fn a_flood_through_io_uring_is_braked_and_leaves_room_for_execs() {
+    let rig = Rig::default();
+    let recorder = rig.watch();
+    recorder.process.suspend();
+    rig.act(&["uring-flood", "12000"]);
+    rig.inside("/bin/true").succeed();
+    recorder.process.resume();
+    recorder.stop();
+    assert!(rig.log(&["--kind", "gap"]).lost() > 0);
+    assert!(the(rig.log(&["--kind", "brake"]))["microseconds"].as_u64() > Some(500_000));
+    the(rig.log(&["--kind", "exec"]).on("/bin/true"));
+}

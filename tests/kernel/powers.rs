@@ -8,7 +8,8 @@ fn uids_tracing_signals_mounts_and_bpf_are_recorded_with_their_results() {
     let outsider = rig.command("sleep").arg("1000").start();
     let events = rig.record(|| drop(rig.act(&["powers", &outsider.pid().to_string()])));
     let (done, refused) = (events.with("status", "success"), events.with("error", "EPERM"));
-    let signal = the(done.kind("signal"));
+    assert_eq!(done.kind("signal").field("signal"), [libc::SIGURG, libc::SIGWINCH]);
+    let signal = the(done.with("signal", libc::SIGURG));
     assert_fields(
         &signal,
         json!({"signal": libc::SIGURG, "target_pid": outsider.pid(), "target_program": "/usr/bin/sleep"}),

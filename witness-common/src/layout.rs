@@ -38,6 +38,7 @@ layout! {
     task_fs: "task_struct" "fs",
     task_files: "task_struct" "files",
     task_nsproxy: "task_struct" "nsproxy",
+    task_stack: "task_struct" "stack",
     task_name: "task_struct" "comm",
     task_pid_link: "task_struct" "pid_links",
     task_cgroups: "task_struct" "cgroups",

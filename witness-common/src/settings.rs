@@ -61,6 +61,8 @@ pub mod call {
     pub const SOCKETCALL: u8 = 70;
     pub const PTRACE: u8 = 71;
     pub const MOVE_MOUNT: u8 = 72;
+    /// Its events come from hooks that cannot brake.
+    pub const URING_ENTER: u8 = 73;
 }
 
 /// Where a [`Shape`] takes a value from, beyond the registers 0 to 5.

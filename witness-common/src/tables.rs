@@ -81,7 +81,7 @@ pub struct Watched {
     pub uids: u64,
     pub parent_pid: u32,
     pub lane: u32,
-    /// Bytes of arguments that the brake has yet to make up for.
+    /// Events that the brake has yet to make up for.
     pub owed: u64,
 }
 

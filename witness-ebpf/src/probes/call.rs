@@ -32,7 +32,7 @@ impl Attempt {
     pub fn finish(self, slot: u32, key: u64, result: i64) -> Option<Call> {
         ATTEMPTS.remove(key).ok()?;
         let buffer = Buffer::of(slot)?;
-        let header = Header { phase: phase::RESULT, rank: rank::PROCESS, time: crate::kernel::now(), ..self.header };
+        let header = Header { phase: phase::RESULT, time: crate::kernel::now(), ..self.header };
         buffer.begin(record::Call { header: Header { objects: 0, ..header }, key, numbers: [0; 2] });
         Some(Call { buffer }.with_result(result))
     }

@@ -12,9 +12,10 @@ pub const UNCHANGED: u32 = u32::MAX;
 /// The `bpf` commands that make, attach, detach or get hold of something. The rest work on what is held already.
 const BPF_COMMANDS: u64 =
     1 | 1 << 5 | 1 << 7 | 1 << 8 | 1 << 9 | 1 << 13 | 1 << 14 | 1 << 17 | 1 << 28 | 1 << 30 | 1 << 34;
-/// The codes of signals that a process sends: `SI_USER`, `SI_QUEUE` and `SI_TKILL`. The kernel uses these others,
-/// often in an interrupt, for timers and I/O.
-const FROM_KERNEL: core::ops::RangeInclusive<i32> = -5..=-2;
+/// The kernel uses these codes, often in an interrupt, for timers and I/O. A process may give them too.
+const MAYBE_FROM_KERNEL: core::ops::RangeInclusive<i32> = -5..=-2;
+/// The most that any configuration gives a thread.
+const STACK_BYTES: u64 = 64 << 10;
 /// In place of the details of a signal that the kernel made.
 const SEND_SIG_PRIV: Address = Address(1);
 
@@ -46,16 +47,20 @@ pub fn reached(slot: u32, kind: u8, target: Task<Address>, numbers: [u64; 2], re
 pub fn signalled(slot: u32, signal: u64, info: Address, target: Task<Address>, result: i64) -> Option<u32> {
     // Null, which `kill` passes from 7.x, reads as `SI_USER`.
     let code = Some(info).filter(|info| *info != SEND_SIG_PRIV)?.read::<i32>(&LAYOUT.siginfo_code);
-    if code > 0 || FROM_KERNEL.contains(&code) || signal as u32 == 0 {
+    // A call copies the details to its thread's stack.
+    let is_from_call = || info.0.wrapping_sub(Task::current().0.address().read(&LAYOUT.task_stack)) < STACK_BYTES;
+    if code > 0 || MAYBE_FROM_KERNEL.contains(&code) && !is_from_call() || signal as u32 == 0 {
         return None;
     }
-    let scope = lane::scope(Process::current()?.entry.lane);
+    let mut sender = Process::current()?;
+    let scope = lane::scope(sender.entry.lane);
     // A process that has exited is in no table, and no signal reaches it.
     let has_exited = target.0.follow(&LAYOUT.task_signal).read::<u32>(&LAYOUT.signal_live) == 0;
     let is_inside = has_exited || Process::known(target).is_some_and(|target| lane::scope(target.entry.lane) == scope);
     if is_inside && result == 0 {
         return None;
     }
+    crate::brake::owe(&mut sender, 0);
     reached(slot, kind::SIGNAL, target, [target.tgid().into(), signal], result)
 }
 

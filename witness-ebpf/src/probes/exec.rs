@@ -25,7 +25,7 @@ pub fn executed(slot: u32, binprm: Address) -> Option<()> {
     let header = process.header(kind::ARGUMENTS, rank::PROCESS);
     buffer.begin(header);
     let sent_bytes = send_arguments(buffer, arguments, argument_bytes);
-    process.entry.owed = sent_bytes.into();
+    crate::brake::owe(&mut process, sent_bytes.into());
 
     let earlier_uids = process.entry.uids;
     describe(&mut process, buffer);

@@ -78,11 +78,16 @@ impl Hooked {
     }
 
     #[inline(always)]
-    pub fn brake(lane: u32, bytes: u64) {
+    pub fn brake(lane: u32) {
         if setting(&SETTINGS.preemptible) == 0 {
-            brake::apply(lane, bytes);
+            brake::apply(lane, 1);
         }
     }
+}
+
+#[inline(always)]
+fn settle() -> Option<u32> {
+    (setting(&SETTINGS.preemptible) == 0).then(brake::settle)?
 }
 
 /// The text of a `struct filename`.
@@ -136,9 +141,7 @@ pub fn exec_tried(hooked: &Hooked) -> Option<u32> {
     if hooked.result() < 0 {
         return exec_failed(hooked, AT_FDCWD, Memory::Kernel(binprm.follow(&LAYOUT.binprm_filename)), hooked.result());
     }
-    let process = Process::current()?;
-    Hooked::brake(process.entry.lane, core::mem::take(&mut process.entry.owed));
-    None
+    settle()
 }
 
 #[inline(always)]
@@ -335,8 +338,7 @@ pub fn received(hooked: &Hooked) -> Option<u32> {
         _ => [Address(vector).load(), offset],
     };
     let readable = if filled >= len { len } else { 0 };
-    tap::received(hooked.slot(), Sock::of_socket(socket), start + filled - len, readable, len);
-    None
+    tap::received(hooked.slot(), Sock::of_socket(socket), start + filled - len, readable, len)
 }
 
 /// `(uid_t)`
@@ -372,9 +374,12 @@ pub fn memory_reached(hooked: &Hooked) -> Option<u32> {
 /// `(int signal, struct kernel_siginfo *, struct task_struct *)`. `signal_generate` sees those that are allowed.
 #[inline(always)]
 pub fn signal_checked(hooked: &Hooked) -> Option<u32> {
-    let result = Some(hooked.result()).filter(|result| *result < 0)?;
     let [signal, info, target] = hooked.arguments()?;
-    control::signalled(hooked.slot(), signal.0, info, Task(target), result)
+    if hooked.result() < 0 {
+        control::signalled(hooked.slot(), signal.0, info, Task(target), hooked.result())
+    } else {
+        settle()
+    }
 }
 
 /// `(char *source, struct path *, char *type, unsigned long flags, ...)`

@@ -112,7 +112,7 @@ extern "C" fn dispatch(buffer: *mut Buffer, call: u32, result: i64, narrow: u32)
     if !RESTARTS.contains(&result) || call == kind::CONNECT.into() {
         let arguments = core::array::from_fn(|index| buffer.values[SHAPED + index]);
         if let Some(lane) = report(call as u8, arguments, result, narrow != 0) {
-            brake::apply(lane, 0);
+            brake::apply(lane, 1);
         }
     }
     0
@@ -134,11 +134,7 @@ fn report(call: u8, arguments: [u64; 6], result: i64, narrow: bool) -> Option<u3
             let file = if result >= 0 { Task::current().file(result as u32) } else { Address::NULL };
             Some(if file == Address::NULL { open.wanted(wanted) } else { open.opened(file) }.send())
         }
-        kind::FAILED_EXEC if result >= 0 => {
-            let process = Process::current()?;
-            brake::apply(process.entry.lane, core::mem::take(&mut process.entry.owed));
-            None
-        }
+        kind::FAILED_EXEC | kind::SIGNAL | call::URING_ENTER if result >= 0 => brake::settle(),
         kind::FAILED_EXEC..=kind::CHOWN | kind::MOUNT | kind::UNMOUNT | call::MOVE_MOUNT => {
             let kind = if call == call::MOVE_MOUNT { kind::MOUNT } else { call };
             let change = Call::begin(SLOT, kind, [first, second])?.with_result(result);
@@ -159,8 +155,7 @@ fn report(call: u8, arguments: [u64; 6], result: i64, narrow: bool) -> Option<u3
         call::RECEIVE | call::RECEIVE_MESSAGE if result > 0 => {
             let len = result as u64;
             let [bytes, room] = if call == call::RECEIVE { [name, len] } else { first_vector(name, narrow) };
-            tap::received(SLOT, sock(), bytes, room.min(len), len);
-            None
+            tap::received(SLOT, sock(), bytes, room.min(len), len)
         }
         kind::SETUID => control::uid_set(SLOT, first as u32, second as u32, result),
         call::PTRACE if !matches!(second as u32, PTRACE_ATTACH | PTRACE_SEIZE) => None,
@@ -201,7 +196,7 @@ extern "C" fn report_messages(sock: u64, messages: u64, count: u64, result: i64,
 extern "C" fn report_message(sock: u64, message: u64, result: i64, narrow: u32) -> u32 {
     let passed = Passed::in_user_message(message, narrow != 0);
     if let Some(lane) = socket::report(SLOT, kind::SEND, Sock(Address(sock)), passed, result) {
-        brake::apply(lane, 0);
+        brake::apply(lane, 1);
     }
     0
 }

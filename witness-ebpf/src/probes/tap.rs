@@ -55,9 +55,9 @@ fn is_receiver() -> bool {
     matches!(Task::current().name(), SYSTEMD | DBUS_DAEMON | DBUS_BROKER)
 }
 
-/// The current process has read `len` bytes, of which `readable` are at `bytes`.
+/// The current process has read `len` bytes, of which `readable` are at `bytes`. Returns its lane if it has one.
 #[inline(always)]
-pub fn received(slot: u32, sock: Sock, bytes: u64, readable: u64, len: u64) -> Option<()> {
+pub fn received(slot: u32, sock: Sock, bytes: u64, readable: u64, len: u64) -> Option<u32> {
     let buffer = Buffer::of(slot).filter(|_| sock.0 != Address::NULL)?;
     let owner = if sock.family() == AF_UNIX { client_of(sock.0) } else { asker_of(sock.0) }?;
     let header =
@@ -66,14 +66,15 @@ pub fn received(slot: u32, sock: Sock, bytes: u64, readable: u64, len: u64) -> O
     if sock.family() == AF_UNIX {
         state::set(ASKER, lane::scope(owner.lane).into());
         state::set(ASKED, buffer.header().time);
+    } else {
+        buffer.header().rank = rank::OTHER_READ;
     }
     let call = Call { buffer }.on_socket(sock, Passed::NOTHING);
     let without_bytes = call.buffer.len();
     if readable == 0 || !call.buffer.push_user_bytes(bytes, (readable as usize).min(CHUNK_BYTES)) {
         call.buffer.set_len(without_bytes);
     }
-    call.send();
-    Some(())
+    Some(call.send()).filter(|_| sock.family() != AF_UNIX)
 }
 
 /// An entry may be that of an earlier socket at the same address, which is why both of these check its process.

@@ -47,7 +47,7 @@ fn check(request: Address) -> u64 {
 pub fn submitted(slot: u32, request: Address) -> Option<()> {
     let opcode: u8 = request.read(&LAYOUT.request_opcode);
     let kind = kind_of(opcode)?;
-    Process::current()?;
+    let mut process = Process::current()?;
     // The first program leaves a mark, and the spare takes it away.
     if slot == Slot::SpareSubmit as u32 {
         SUBMITTED.remove(request.0).err()?;
@@ -65,6 +65,7 @@ pub fn submitted(slot: u32, request: Address) -> Option<()> {
     } else {
         describe(Call::begin(slot, kind, [0; 2])?, request, kind, file)
     };
+    crate::brake::owe(&mut process, 0);
     if flags & SKIP_SUCCESS == 0 {
         call.attempt(request.0, check(request));
     } else {

@@ -61,7 +61,11 @@ impl Coverage {
         let abandoned =
             self.0.iter().filter(|(_, (_, ending))| is_abandoned(ending) && ending.unsure_from <= asked.until);
         abandoned
-            .map(|(scope, (segment, ending))| Abandoned { segment: *segment, scope: scope.clone(), from: ending.time })
+            .map(|(scope, (segment, ending))| Abandoned {
+                segment: *segment,
+                scope: scope.clone(),
+                from: ending.unsure_from,
+            })
             .collect()
     }
 

@@ -203,7 +203,8 @@ impl Audit<'_> {
             }
         }
         for Abandoned { segment, scope, from } in self.coverage.abandoned(asked, has_grown) {
-            let text = format!("its recorder ended without warning, so nothing is known of {scope} after {from}");
+            let text =
+                format!("its recorder ended without warning, so events of {scope} may be missing from {from} on");
             reasons.push(Reason::unproven(Check::Completeness, Some(segment), text));
             self.watched = true;
         }

@@ -30,6 +30,9 @@ words! {
 }
 
 impl Gap {
+    /// The agent chooses part of the name.
+    pub const MAX_RECEIVER_BYTES: usize = 320;
+
     pub fn new(cause: GapCause, scope: Option<Label>, from: Time, lost: Option<u64>) -> Self {
         Self { cause, scope, from, lost, receiver: None }
     }

@@ -1,11 +1,13 @@
 //! Text that we did not choose. Its only `Display` escapes it.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use memchr::memmem::Finder;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use unicode_general_category::{GeneralCategory, get_general_category};
@@ -26,6 +28,19 @@ impl Text {
     /// What follows the last slash.
     pub fn file_name(&self) -> &[u8] {
         memchr::memrchr(b'/', &self.0).map_or(&self.0, |slash| &self.0[slash + 1..])
+    }
+
+    /// Where a path with `..` in it leads, unless a symlink is in the way.
+    pub fn without_climbs(&self) -> Cow<'_, [u8]> {
+        static CLIMB: LazyLock<Finder> = LazyLock::new(|| Finder::new("/.."));
+        if CLIMB.find(&self.0).is_none() {
+            return self.bytes().into();
+        }
+        let mut names = Vec::new();
+        for name in self.0.split(|byte| *byte == b'/') {
+            if name == b".." { names.truncate(names.len().saturating_sub(1).max(1)) } else { names.push(name) }
+        }
+        names.join(&b'/').into()
     }
 
     /// The path if they are all the same, or else the deepest directory that holds them all, with its slash.

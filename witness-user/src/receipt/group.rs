@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::Draft;
 use super::block::Numbered;
-use crate::event::{Detail, Observation, Text};
+use crate::event::{Detail, Gap, Observation, Text};
 use crate::rules::Class;
 
 /// A batch takes no more events once they may need this much room.
@@ -73,7 +73,7 @@ fn room_for(observation: &Observation) -> usize {
                 + len(&exec.cwd)
                 + arguments
         }
-        Detail::Gap(_) => RECEIPT + ESCAPED * texts,
+        Detail::Gap(_) => RECEIPT + ESCAPED * (texts + Gap::MAX_RECEIVER_BYTES),
         // A host, a unit or a listener has a name of at most 255 bytes.
         Detail::Call(call) => 512 + texts + call.operation.texts().map(len).sum::<usize>(),
         _ => 128 + texts,

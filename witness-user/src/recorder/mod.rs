@@ -133,6 +133,9 @@ impl Recorder {
         let serve = move || finished.send(Scribe::new(office, first).serve(&received));
         std::thread::Builder::new().name("scribe".into()).spawn(serve)?;
 
+        // SAFETY: it only gives back free memory, of which loading the probes has left much.
+        unsafe { libmimalloc_sys::mi_collect(true) };
+
         let ring = sensor.ring().try_clone_to_owned()?;
         // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is owned.
         let ring =

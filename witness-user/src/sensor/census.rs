@@ -1,8 +1,10 @@
 //! The processes that are running now, as `/proc` lists them.
 
 use std::fs;
+use std::io::Read;
 
 use foldhash::HashMap;
+use witness_common::record::MAX_ARGUMENT_BYTES;
 
 use super::cgroup::Cgroup;
 
@@ -33,8 +35,11 @@ impl Running {
         Some(Self { pid, parent, uid, groups, cgroup: root.of_process(&pid.to_string()).ok()? })
     }
 
+    /// A process can make them any length. One byte past the limit shows that there are more.
     pub fn arguments(&self) -> Vec<u8> {
-        fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default()
+        let (file, mut bytes) = (fs::File::open(format!("/proc/{}/cmdline", self.pid)), Vec::new());
+        let _has_exited = file.and_then(|file| file.take(MAX_ARGUMENT_BYTES as u64 + 1).read_to_end(&mut bytes));
+        bytes
     }
 }
 

@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use nix::sys::statfs::{BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, fstatfs};
+use nix::sys::statfs::{BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, fstatfs};
 use sha2::{Digest, Sha256};
 use witness_common::record::FileIdentity;
 
@@ -62,8 +62,9 @@ impl Digests {
     }
 
     fn answer(&mut self, identity: FileIdentity, places: [PathBuf; 2]) -> Answer {
-        // A file that was out of reach once may not be so now.
-        if let Some(known) = self.cache.get(&identity).filter(|known| known.get() != Some(&None)) {
+        // A file that was out of reach once may not be so now. One in memory can be changed without a trace.
+        let holds = |hash: &Option<_>| hash.is_some() && identity.filesystem != TMPFS_MAGIC.0 as u64;
+        if let Some(known) = self.cache.get(&identity).filter(|known| known.get().is_none_or(holds)) {
             return known.clone();
         }
         let answer = Answer::default();

@@ -1,5 +1,6 @@
 //! Which events a question is about. Every filter must pass; within one, any value may.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -144,11 +145,16 @@ impl PathPattern {
     }
 
     fn matches(&self, text: &Text) -> bool {
-        let path = Path::new(OsStr::from_bytes(text.bytes()));
+        self.matches_bytes(text.bytes())
+            || matches!(text.without_climbs(), Cow::Owned(tidied) if self.matches_bytes(&tidied))
+    }
+
+    fn matches_bytes(&self, bytes: &[u8]) -> bool {
+        let path = Path::new(OsStr::from_bytes(bytes));
         match self {
             Self::Under(places) => places.iter().any(|place| path.starts_with(place)),
-            Self::Glob(glob, literal) => glob.is_match(path) || literal.matches(text),
-            Self::Part(part) => part.find(text.bytes()).is_some(),
+            Self::Glob(glob, literal) => glob.is_match(path) || literal.matches_bytes(bytes),
+            Self::Part(part) => part.find(bytes).is_some(),
         }
     }
 
@@ -162,7 +168,7 @@ impl PathPattern {
                 let longest = pattern.split(['/', '*', '?']).max_by_key(|plain| plain.len()).unwrap_or_default();
                 pattern.contains(['[', '{', '\\']) || has(longest.as_bytes()) || literal.may_be_in(bytes)
             }
-            Self::Part(part) => part.find(bytes).is_some(),
+            Self::Part(part) => part.needle().split(|byte| *byte == b'/').all(has),
         }
     }
 }
@@ -177,6 +183,8 @@ mod tests {
             ("/home/a", "/home/a/.ssh/id", true),
             ("/home/a/", "/home/a", true),
             ("/home/a", "/home/ab", false),
+            ("/home/a/.ssh", "/home/a/work/../.ssh/id", true),
+            ("a/.ssh", "/home/a/work/../.ssh/id", true),
             (".ssh", "/home/a/.ssh/id", true),
             ("*.pem", "/etc/keys/a.pem", true),
             ("*.pem", "/etc/keys/a.pem.txt", false),

@@ -98,7 +98,12 @@ impl<'a> Page<'a> {
 
     /// In the order in which they happened.
     pub fn events(&self) -> Vec<Recorded<'_>> {
-        let mut events: Vec<_> = self.receipts.iter().flat_map(|covered| self.events_of(covered)).collect();
+        self.events_such(|_| true)
+    }
+
+    pub fn events_such(&self, is_wanted: impl Fn(&Recorded) -> bool) -> Vec<Recorded<'_>> {
+        let all = self.receipts.iter().flat_map(|covered| self.events_of(covered));
+        let mut events: Vec<_> = all.filter(is_wanted).collect();
         events.sort_by_key(|recorded| recorded.ordinal);
         events
     }

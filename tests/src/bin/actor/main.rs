@@ -36,6 +36,7 @@ fn main() {
         ["ask", name, address] => network::ask(name, address),
         ["listen", path] => network::listen(path),
         ["connect", path] => network::connect(path),
+        ["uring-flood", opens] => uring::flood(number(opens)),
         ["uring", mode] => uring::every_request(mode),
         ["powers", outsider] => powers::every_power(number(outsider)),
         _ => panic!("no such act: {arguments:?}"),

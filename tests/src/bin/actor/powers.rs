@@ -21,6 +21,10 @@ pub fn every_power(outsider: usize) {
     assert_eq!(powers(), [Ok(0); 4]);
     call(libc::SYS_bpf, &[0, address(&map), size_of_val(&map)]);
     call(libc::SYS_kill, &[std::process::id() as usize, libc::SIGURG as usize]);
+    // With the code of a timer's signal.
+    let mut details = [0; 32];
+    details[2] = libc::SI_TIMER;
+    call(libc::SYS_rt_sigqueueinfo, &[outsider, libc::SIGWINCH as usize, address(&details)]);
     call(libc::SYS_setuid, &[0]);
     call(libc::SYS_setresuid, &[USER; 3]);
     assert_eq!(powers(), [Err(libc::EPERM); 4]);

@@ -39,3 +39,16 @@ pub fn every_request(mode: &str) {
     let message = [address(loopback(4002)), 16, address(&data), 1, 0, 0, 0];
     assert_eq!(request(opcode::SendMsg::new(udp, message.as_ptr().cast()).build()), 1);
 }
+
+/// Opens one missing file after another, many to a call.
+pub fn flood(opens: usize) {
+    const BATCH: usize = 50;
+    let mut ring = IoUring::new(64).unwrap();
+    let open = opcode::OpenAt::new(Fd(libc::AT_FDCWD), name("missing/".repeat(400)) as *const libc::c_char).build();
+    for _ in 0..opens / BATCH {
+        // SAFETY: the name lasts as long as the process.
+        unsafe { ring.submission().push_multiple(&vec![open.clone(); BATCH]) }.unwrap();
+        ring.submit_and_wait(BATCH).unwrap();
+        assert!(ring.completion().all(|done| done.result() == -libc::ENOENT));
+    }
+}

@@ -28,8 +28,8 @@ pub fn write(
         match visit {
             Visit::Begin(segment) if latest.is_none() => overview.begin(segment, filter),
             Visit::Page(page) => {
-                for recorded in page.events() {
-                    let passes = filter.passes(recorded);
+                for recorded in page.events_such(|it| it.event.detail.call().is_none() || filter.passes(*it)) {
+                    let passes = recorded.event.detail.call().is_some() || filter.passes(recorded);
                     if latest.is_none() {
                         overview.add(recorded.event, filter, passes);
                     }

@@ -13,7 +13,8 @@ use crate::event::{Endpoint, Flag, Flags, Operation, Protocol, Text};
 /// `None` if the call names no address.
 pub fn describe(kind: u8, socket: &Socket, place: Place, hosts: &Hosts, lane: u32) -> Option<(Operation, Flags)> {
     let passed_family = bytes(&socket.passed).first_chunk().map(|family| i32::from(u16::from_ne_bytes(*family)));
-    if kind == kind::CONNECT && passed_family == Some(libc::AF_UNSPEC) {
+    let has_peer = socket.remote_port != 0 || socket.bound.len != 0;
+    if kind == kind::CONNECT && passed_family == Some(libc::AF_UNSPEC) && !has_peer {
         return None;
     }
     let family = Some(i32::from(socket.family)).filter(|family| *family != 0).or(passed_family);

@@ -193,6 +193,7 @@ impl Decoder {
         arguments.truncate(record.sent_bytes as usize);
         if let Some(found) = self.found_arguments.remove(&record.found_as) {
             (record.argument_bytes, arguments) = (found.len() as u32, found);
+            arguments.truncate(record::MAX_ARGUMENT_BYTES);
         }
         let (truncated, interpreted) = (arguments.len() < record.argument_bytes as usize, record.interpreted != 0);
         let flags = (Flags::default())

@@ -1,7 +1,9 @@
 //! What a request or an event says about work that is handed elsewhere. Pure.
 
+use std::borrow::Cow;
+
 use super::bus::MethodCall;
-use crate::event::{Call, Operation, Protocol};
+use crate::event::{Call, Operation, Protocol, Text};
 use crate::rules::Class;
 use crate::sensor::unit::{Owner, PULLING_KEYS, Unit};
 
@@ -72,7 +74,13 @@ pub fn of_method(call: &MethodCall, manager: Owner, direct: bool) -> Intent {
             Owner::User(_) => !destination.is_empty() && !PASSIVE_SERVICES.contains(&destination.as_str()),
         };
         let only_asks = starts_with(&["Get", "List", "Introspect", "Ping"]);
-        return if is_active && !only_asks { Intent::Opaque(destination.clone()) } else { Intent::Harmless };
+        let activates =
+            manager != Owner::System && matches!(member.as_str(), "StartServiceByName" | "UpdateActivationEnvironment");
+        return if is_active && !only_asks || activates {
+            Intent::Opaque(destination.clone())
+        } else {
+            Intent::Harmless
+        };
     }
     let opaque =
         || Intent::Opaque(format!("{} ({member})", if destination.starts_with(':') { destination } else { "systemd" }));
@@ -115,18 +123,25 @@ fn unescape(label: &str) -> String {
 }
 
 /// The file that a call has put or changed.
-pub fn written(call: &Call) -> Option<&[u8]> {
+pub fn written(call: &Call) -> Option<Cow<'_, [u8]>> {
     let path = match Class::of_call(call) {
         Class::Create | Class::Write => call.operation.path(),
         _ => call.operation.to(),
     };
-    path.filter(|_| call.error.is_none()).map(|path| path.bytes())
+    path.filter(|_| call.error.is_none()).map(Text::without_climbs)
+}
+
+/// A bus runs what such a file names, at the first call to it.
+fn is_bus_service(path: &[u8]) -> bool {
+    let before = path.ends_with(b".service").then(|| memchr::memmem::rfind(path, b"/dbus-1/services/")).flatten();
+    before.is_some_and(|len| path[..len].ends_with(b"/.local/share") || path.starts_with(b"/run/user/"))
 }
 
 /// What may now run something, if the call was to a receiver that cannot be followed.
 pub fn receiver(call: &Call) -> Option<&'static str> {
     if let Some(path) = written(call) {
-        return SPOOLS.iter().find_map(|(spool, receiver)| path.starts_with(spool.as_bytes()).then_some(*receiver));
+        let spool = SPOOLS.iter().find_map(|(spool, receiver)| path.starts_with(spool.as_bytes()).then_some(*receiver));
+        return spool.or_else(|| is_bus_service(&path).then_some("dbus"));
     }
     let Operation::Connect(endpoint) = &call.operation else { return None };
     let address = String::from_utf8_lossy(endpoint.address.bytes());

@@ -5,6 +5,7 @@ mod bus;
 mod followed;
 mod intent;
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ pub use followed::Followed;
 use super::Scope;
 use super::decode::Request;
 use super::hooks::Tables;
-use super::unit::{Owner, Unit, UnitDirectories};
+use super::unit::{Owner, Unit, UnitDirectories, home_of};
 use crate::event::{Actor, Call, Detail, Event, Flags, Gap, GapCause, Label, Operation, Text, Time};
 use intent::Intent;
 
@@ -59,7 +60,7 @@ impl HandOffs {
         if let Some(receiver) = intent::receiver(call) {
             self.declare(receiver, occasion);
         }
-        match intent::written(call).and_then(|path| Unit::of_file(path, occasion.actor.uid)) {
+        match intent::written(call).and_then(|path| Unit::of_file(&path, occasion.actor.uid, home_of)) {
             Some(unit) => self.follow(vec![unit], true, occasion),
             None => Ok(()),
         }
@@ -126,7 +127,7 @@ impl HandOffs {
 
     /// Follows the units, and all that their files pull in.
     fn follow(&mut self, mut units: Vec<Unit>, written: bool, occasion: &mut Occasion) -> Result<()> {
-        let (directories, mut seen) = (UnitDirectories::standard(), BTreeSet::new());
+        let (directories, mut seen) = (LazyCell::new(UnitDirectories::standard), BTreeSet::new());
         while let Some(unit) = units.pop() {
             if !seen.insert(unit.clone()) || occasion.scopes.iter().any(|scope| scope.holds_unit(&unit)) {
                 continue;
@@ -140,7 +141,13 @@ impl HandOffs {
             units.extend(unit.activated());
             if !written {
                 self.check_running(&unit, occasion);
-                units.extend(directories.pulled_in_by(&unit));
+                let (pulled_in, all_named) = directories.pulled_in_by(&unit);
+                units.extend(pulled_in);
+                if !all_named {
+                    self.declare(format_args!("systemd ({unit})"), occasion);
+                }
+            } else if self.followed.units.keys().any(|other| unit.may_spawn(other) || other.may_spawn(&unit)) {
+                self.declare(format_args!("systemd ({unit})"), occasion);
             }
         }
         Ok(())
@@ -157,6 +164,8 @@ impl HandOffs {
 
     fn declare(&mut self, receiver: impl std::fmt::Display, occasion: &mut Occasion) {
         let Occasion { actor, time, .. } = occasion;
+        let mut receiver = receiver.to_string();
+        receiver.truncate(receiver.floor_char_boundary(Gap::MAX_RECEIVER_BYTES));
         let gap = Gap {
             receiver: Some(Label::new(receiver)),
             ..Gap::new(GapCause::HandOff, Some(actor.scope.clone()), *time, None)

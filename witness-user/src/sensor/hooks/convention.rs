@@ -103,6 +103,7 @@ const CALLS: &[(&str, u8, [u8; 6], i32)] = &[
     ("mount",                              kind::MOUNT,           [Z, 0, CWD, 1, Z, Z], 0),
     ("move_mount",                         call::MOVE_MOUNT,      [0, 1, 2, 3, Z, Z], 0),
     ("umount umount2",                     kind::UNMOUNT,         [CWD, 0, Z, Z, Z, Z], 0),
+    ("io_uring_enter",                     call::URING_ENTER,     [Z; 6], 0),
     ("bpf",                                kind::BPF,             [Z, Z, Z, Z, 0, Z], 0),
 ];
 const RECEIVING_CALLS: u32 = 2;

@@ -55,8 +55,10 @@ impl UnitDirectories {
         with_drop_ins.filter(|file| file.is_file()).collect()
     }
 
-    /// The units that starting it can start, and the one that it is an alias of.
-    pub fn pulled_in_by(&self, unit: &Unit) -> Vec<Unit> {
+    /// The units that starting it can start, and the one that it is an alias of. False if it can start others too,
+    /// whose names cannot be foreseen.
+    pub fn pulled_in_by(&self, unit: &Unit) -> (Vec<Unit>, bool) {
+        let mut accepts = false;
         let mut names: Vec<_> =
             self.of(unit.owner).filter_map(|directory| installed_as(directory, &unit.name)).collect();
         for directory in self.of(unit.owner) {
@@ -69,31 +71,37 @@ impl UnitDirectories {
             let opened = options.read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(file);
             let _unreadable = opened.and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
             let text = String::from_utf8_lossy(&bytes).replace("\\\n", " ");
+            let mut settings = text.lines().filter_map(|line| line.split_once('='));
+            accepts |= settings
+                .any(|(key, value)| key.trim() == "Accept" && !["no", "false", "0", "off"].contains(&value.trim()));
             let pulling = text
                 .lines()
                 .filter_map(|line| line.split_once('='))
                 .filter(|(key, _)| PULLING_KEYS.contains(&key.trim()));
             names.extend(pulling.flat_map(|(_, names)| names.split_whitespace()).map(str::to_owned));
         }
+        let all_named = !accepts && names.iter().all(|name| !name.contains('%'));
         let units = names.into_iter().filter(|name| Unit::is_name(name)).map(|name| Unit::new(unit.owner, name));
-        units.filter(|unit| !unit.is_target()).collect()
+        (units.filter(|unit| !unit.is_target()).collect(), all_named)
     }
 }
 
 impl Unit {
     /// The unit that a file defines, adds to or enables, if its writer has a manager that reads it.
-    pub fn of_file(path: &[u8], writer: u32) -> Option<Self> {
-        const OF_USER: [&str; 3] = ["/.config/systemd/user", "/.local/share/systemd/user", "/systemd/transient"];
+    pub fn of_file(path: &[u8], writer: u32, home_of: fn(u32) -> Option<PathBuf>) -> Option<Self> {
         let (before, after) = str::from_utf8(path).ok()?.rsplit_once("/systemd/")?;
         let (kind, file) = after.split_once('/')?;
-        let directory = format!("{before}/systemd/{}", kind.trim_end_matches(".control"));
+        let is_at_home = |place| {
+            before.strip_suffix(place).is_some_and(|home| home_of(writer).is_some_and(|own| own == Path::new(home)))
+        };
         let owner = match writer {
             0 if kind.starts_with("system")
                 && ["/etc", "/run", "/lib", "/usr/lib", "/usr/local/lib"].contains(&before) =>
             {
                 Owner::System
             }
-            _ if OF_USER.iter().any(|place| directory.ends_with(place)) || before.starts_with("/run/user/") => {
+            _ if before == format!("/run/user/{writer}") => Owner::User(writer),
+            _ if kind.starts_with("user") && ["/.config", "/.local/share"].into_iter().any(is_at_home) => {
                 Owner::User(writer)
             }
             _ => return None,
@@ -104,6 +112,11 @@ impl Unit {
         };
         Self::is_name(name).then(|| Self::new(owner, name.to_owned()))
     }
+}
+
+/// As it resolves, like the paths of events.
+pub fn home_of(uid: u32) -> Option<PathBuf> {
+    User::from_uid(uid.into()).ok()??.dir.canonicalize().ok()
 }
 
 fn instance_of(name: &str) -> Option<&str> {
@@ -153,10 +166,17 @@ mod tests {
             ("/home/a/.config/systemd/user/a.service.d/b.conf", 9, Some("9/a.service")),
             ("/home/a/.config/systemd/user/default.target.wants/a.timer", 9, Some("9/a.timer")),
             ("/etc/systemd/system/a.service", 0, Some("system/a.service")),
+            ("/home/a/dotfiles/.config/systemd/user/a.service", 9, None),
             ("/home/a/package/lib/systemd/system/a.service", 0, None),
             ("/home/a/.config/systemd/user/notes.txt", 9, None),
         ] {
-            assert_eq!(Unit::of_file(path.as_bytes(), writer).map(|unit| unit.to_string()).as_deref(), unit, "{path}");
+            assert_eq!(
+                Unit::of_file(path.as_bytes(), writer, |_| Some("/home/a".into()))
+                    .map(|unit| unit.to_string())
+                    .as_deref(),
+                unit,
+                "{path}"
+            );
         }
     }
 }

@@ -10,7 +10,7 @@ use std::fmt;
 use anyhow::Result;
 use witness_common::tables::{CgroupName, NAMED_BY_UNIT};
 
-pub use files::UnitDirectories;
+pub use files::{UnitDirectories, home_of};
 
 use super::cgroup::{Cgroup, spell};
 use super::decode::cgroup_names;
@@ -70,6 +70,11 @@ impl Unit {
     pub fn activated(&self) -> Option<Self> {
         let stem = [".timer", ".path", ".socket"].iter().find_map(|kind| self.name.strip_suffix(kind))?;
         Some(Self::new(self.owner, format!("{stem}.service"))).filter(|unit| Self::is_name(&unit.name))
+    }
+
+    /// A socket can start an instance of its template for each connection, under a name that cannot be foreseen.
+    pub fn may_spawn(&self, template: &Self) -> bool {
+        self.name.strip_suffix(".socket").is_some_and(|stem| template.name.strip_suffix("@.service") == Some(stem))
     }
 
     /// Both spellings: systemd puts `_` before a name that could clash with one of the kernel's files.
