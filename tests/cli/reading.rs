@@ -21,7 +21,8 @@ fn text<'a>(event: &'a Value, field: &str) -> &'a str {
 fn each_filter_keeps_exactly_the_events_that_it_names() {
     let (rig, all) = recorded();
     let middle = text(&all.kind("exec")[2], "time").to_owned();
-    let cases: [(&[&str], &dyn Fn(&Value) -> bool); 10] = [
+    type Passes<'a> = &'a dyn Fn(&Value) -> bool;
+    let cases: [(&[&str], Passes); 10] = [
         (&["--kind", "exec,exit"], &|event| ["exec", "exit"].contains(&text(event, "kind"))),
         (&["--action", "filesystem.file"], &|event| text(event, "action").starts_with("filesystem.file.")),
         (&["--risk", "medium"], &|event| event["risk"] != "low"),

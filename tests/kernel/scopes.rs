@@ -39,7 +39,7 @@ fn a_cgroup_that_is_made_again_is_watched_from_its_first_exec() {
         }
     });
     for life in 0..20 {
-        the(events.kind("exec").such(|exec| exec["argv"][1] == life.to_string()));
+        the(events.kind("exec").such(|exec| exec["argv"][1] == *life.to_string()));
     }
 }
 

@@ -133,8 +133,9 @@ fn name(cgroup: Address) -> Address {
 #[inline(always)]
 fn awaited(buffer: &mut Buffer, cgroup: Address, mark: u8) -> Option<u32> {
     spell(buffer, cgroup.0, mark.into());
+    let name: &CgroupName = buffer.at(NAME_AT);
     // SAFETY: the value is copied at once, and the map's memory is preallocated.
-    unsafe { AWAITED.get(&*buffer.at::<CgroupName>(NAME_AT)) }.copied()
+    unsafe { AWAITED.get(name) }.copied()
 }
 
 /// Writes the cgroup's [`CgroupName`].
