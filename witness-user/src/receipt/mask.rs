@@ -16,7 +16,7 @@ const MASK: &[u8] = b"***";
 /// Names that say their value is secret.
 const SECRET_NAME: &str = concat!(
     r"(?i:[\w.-]*(?:pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|auth|bearer|cookie|signature",
-    r"|(?:api|access|secret|private|account|license)[_-]?key)|[\w.-]*[_-](?:key|pat|pw))"
+    r"|(?:api|access|secret|private|account|license)[_-]?key)|[\w.-]*\w[_-](?:key|pat|pw))"
 );
 /// A quote, also as it looks after being quoted again for `eval` or `sh -c`.
 const QUOTE: &str = r#"(?:'\\''|'"'"'|\\?"|')"#;
