@@ -43,9 +43,9 @@ struct Stage {
 const STAGES: [Stage; 5] = [
     Stage {
         options: "",
-        // The kernel attaches function hooks one at a time, which leaves a CPU for the other set. The guest's own
-        // tests set its clock, so they take turns.
-        script: "WITNESS_HOOKS=functions deps/kernel @ > functions.log 2>&1 & \
+        // Attaching function hooks disturbs those of another recorder, so these tests take turns, which leaves a CPU
+        // for the other set. The guest's own tests set its clock, so they take turns too.
+        script: "WITNESS_HOOKS=functions deps/kernel --test-threads=1 @ > functions.log 2>&1 & \
                  WITNESS_HOOKS=syscalls deps/kernel @; syscalls=$?; wait $!; functions=$?; cat functions.log; \
                  WITNESS_HOOKS=syscalls deps/guest --test-threads=1 @ && [ $syscalls$functions = 00 ]",
         only: None,

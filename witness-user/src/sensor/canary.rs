@@ -50,13 +50,14 @@ pub fn sing() -> Result<()> {
     let _unreachable =
         TcpStream::connect(tcp.as_ref().map_or((Ipv4Addr::LOCALHOST, 0).into(), |(address, _)| *address));
 
-    let (recorder, missing) = (parent_id(), c"no-such-file-system".as_ptr());
+    let recorder = parent_id();
     let nowhere = libc::iovec { iov_base: std::ptr::null_mut(), iov_len: 1 };
     // SAFETY: none of these is given memory to write. The signal is one that is ignored by default.
     unsafe {
         libc::kill(recorder.cast_signed(), libc::SIGURG);
         libc::process_vm_readv(recorder.cast_signed(), &raw const nowhere, 1, &raw const nowhere, 1, 0);
-        libc::mount(missing, c".".as_ptr(), missing, 0, std::ptr::null());
+        // With no type it fails at once. An unknown one would have the kernel look for a module.
+        libc::mount(c"none".as_ptr(), c".".as_ptr(), std::ptr::null(), 0, std::ptr::null());
         libc::syscall(libc::SYS_bpf, 0, 0, 0);
         libc::setuid(UNUSED_UID);
     }

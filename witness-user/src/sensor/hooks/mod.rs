@@ -82,6 +82,9 @@ impl Hooks {
         if self.set() == HookSet::Syscalls {
             blind_spots.extend(["descriptor-swap", "name-swap", "unresolved-name"]);
             blind_spots.extend((!self.has("submit")).then_some("io-uring"));
+        } else {
+            // To change what is attached to a function, the kernel drops the exit hooks of the calls that are in it.
+            blind_spots.push("call-in-flight");
         }
         blind_spots
     }
