@@ -33,11 +33,14 @@ pub struct Guest {
 struct Stage {
     /// For the kernel's command line.
     options: &'static str,
-    /// Each `@` stands for the filter.
+    /// Each `@` stands for the filter, and `%` for [`ALIKE_ON_BOTH`] in a quick run.
     script: &'static str,
     /// If it runs tests of its own choice, what their names start with.
     only: Option<&'static str>,
 }
+
+/// These tests are mostly of the tracepoints that both sets of hooks share.
+const ALIKE_ON_BOTH: &str = "--skip arguments:: --skip processes:: --skip programs:: --skip scopes::";
 
 /// CI has time for the first alone.
 const STAGES: [Stage; 5] = [
@@ -45,7 +48,7 @@ const STAGES: [Stage; 5] = [
         options: "",
         // Attaching function hooks disturbs those of another recorder, so these tests take turns, which leaves a CPU
         // for the other set. The guest's own tests set its clock, so they take turns too.
-        script: "WITNESS_HOOKS=functions deps/kernel --test-threads=1 @ > functions.log 2>&1 & \
+        script: "WITNESS_HOOKS=functions deps/kernel --test-threads=1 % @ > functions.log 2>&1 & \
                  WITNESS_HOOKS=syscalls deps/kernel @; syscalls=$?; wait $!; functions=$?; cat functions.log; \
                  WITNESS_HOOKS=syscalls deps/guest --test-threads=1 @ && [ $syscalls$functions = 00 ]",
         only: None,
@@ -66,7 +69,7 @@ impl Guest {
         let filter = &self.filter;
         ensure!(filter.chars().all(|c| c.is_alphanumeric() || "_:".contains(c)), "no test's name contains `{filter}`");
         for kernel in KERNELS.iter().filter(|kernel| self.kernel.as_ref().is_none_or(|wanted| wanted == *kernel)) {
-            let machine = Machine::prepare(shell, binaries, filter)?;
+            let machine = Machine::prepare(shell, binaries, filter, if self.quick { ALIKE_ON_BOTH } else { "" })?;
             let stages = STAGES.iter().enumerate().take(if self.quick { 1 } else { STAGES.len() });
             for (index, stage) in stages.filter(|(_, stage)| stage.only.is_none_or(|only| only.contains(filter))) {
                 let options = format!("{} stage={index}", stage.options);
@@ -84,7 +87,7 @@ struct Machine {
 }
 
 impl Machine {
-    fn prepare(shell: &Shell, binaries: &Binaries, filter: &str) -> Result<Self> {
+    fn prepare(shell: &Shell, binaries: &Binaries, filter: &str, skips: &str) -> Result<Self> {
         setup::packages(shell, &["qemu-system-x86", "mmdebstrap", "debian-archive-keyring", "e2fsprogs", "fdisk"])?;
         let image = setup::cached(shell, &setup::versioned("guest", MAKE_IMAGE), |directory| {
             Ok(setup::as_root(shell, "sh").args(["-ec", MAKE_IMAGE, "sh"]).arg(directory).quiet().run()?)
@@ -93,7 +96,10 @@ impl Machine {
         let payload = scratch.path().join("payload");
         shell.write_file(payload.join("run"), format!("sh $(grep -o 'stage=.' /proc/cmdline) && echo '{PASSED}'\n"))?;
         for (index, stage) in STAGES.iter().enumerate() {
-            shell.write_file(payload.join(format!("stage={index}")), stage.script.replace('@', filter))?;
+            shell.write_file(
+                payload.join(format!("stage={index}")),
+                stage.script.replace('@', filter).replace('%', skips),
+            )?;
         }
         shell.create_dir(payload.join("deps"))?;
         binaries.programs().try_for_each(|program| shell.copy_file(program, &payload))?;
