@@ -15,7 +15,7 @@ use crate::event::{
 use crate::receipt::seal::{DataKey, DisclosureSecret, public_half};
 use crate::receipt::{
     Chain, Digest, Draft, End, Entropy, Entry, FORMAT, Grouper, Identity, Idle, Link, Preview, Privacy, SegmentNumber,
-    Start, Stop, Unwatched,
+    Signer, Start, Stop, Unwatched,
 };
 use crate::rules::Rules;
 
@@ -34,12 +34,13 @@ impl Entropy for Counting {
     }
 }
 
-fn key() -> SigningKey {
-    SigningKey::from_bytes(&[7; 32])
+fn signer() -> Signer {
+    let key = SigningKey::from_bytes(&[7; 32]);
+    Signer::new(key.clone(), key.verifying_key())
 }
 
 pub fn identity() -> Identity {
-    Identity::new(key().verifying_key())
+    signer().identity().clone()
 }
 
 pub fn arguments(words: &[&str]) -> Arguments {
@@ -140,7 +141,8 @@ pub fn signed_chain(observations: Vec<Observation>) -> Vec<Entry> {
     let mut drafts = vec![Draft::Start { time: Time(0), start }];
     drafts.extend(Grouper::default().batch(&mut observations.into_iter()));
     drafts.push(Draft::Stop { time: Time(9), stop: Stop { continued: false, idle } });
-    let mut chain = Chain::new(label, key(), data_key, Privacy { preview: Preview::Always, discard_arguments: false });
+    let mut chain =
+        Chain::new(label, signer(), data_key, Privacy { preview: Preview::Always, discard_arguments: false });
     let rules = Rules::built_in();
     chain.append(&drafts, &rules, Time(10), entropy)
 }

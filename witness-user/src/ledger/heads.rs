@@ -84,10 +84,10 @@ impl Heads {
     }
 
     /// A power cut may bring back the head before this one, which the ledger still answers to.
-    pub fn write(&self, head: Head, key: &ed25519_dalek::SigningKey) -> Result<()> {
+    pub fn write(&self, head: Head, signer: &crate::receipt::Signer) -> Result<()> {
         use super::access::{Mode, replace, sync_parent};
         let path = self.file(head.ledger, head.end.segment);
-        replace(&path, &head.sign(key), Mode::Public)?;
+        replace(&path, &head.sign(signer), Mode::Public)?;
         if head.closed {
             sync_parent(&path)?;
         }

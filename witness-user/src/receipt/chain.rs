@@ -1,13 +1,12 @@
 //! Signing drafts, one after another, into a chain.
 
-use ed25519_dalek::SigningKey;
 use rayon::prelude::{IntoParallelRefMutIterator, ParallelIterator};
 
 use super::credential::{
     Action, ActionId, ChainStatus, Issuer, Parameters, Position, Principal, Receipt, ReceiptId, Runtime, Subject,
 };
 use super::seal::DataKey;
-use super::{Digest, Draft, Entropy, Identity, Preview, signed};
+use super::{Digest, Draft, Entropy, Preview, Signer, signed};
 use crate::event::{Label, Period, Tally, Time};
 use crate::rules::Rules;
 
@@ -37,8 +36,7 @@ pub struct Entry {
 
 pub struct Chain {
     id: Label,
-    key: SigningKey,
-    identity: Identity,
+    signer: Signer,
     data_key: DataKey,
     privacy: Privacy,
     length: u64,
@@ -46,8 +44,8 @@ pub struct Chain {
 }
 
 impl Chain {
-    pub fn new(id: Label, key: SigningKey, data_key: DataKey, privacy: Privacy) -> Self {
-        Self { id, identity: Identity::new(key.verifying_key()), key, data_key, privacy, length: 0, last: None }
+    pub fn new(id: Label, signer: Signer, data_key: DataKey, privacy: Privacy) -> Self {
+        Self { id, signer, data_key, privacy, length: 0, last: None }
     }
 
     pub fn length(&self) -> u64 {
@@ -57,7 +55,7 @@ impl Chain {
     /// A link covers no signature, so once the drafts are linked they can be signed in any order.
     pub fn append(&mut self, drafts: &[Draft], rules: &Rules, now: Time, entropy: &mut impl Entropy) -> Vec<Entry> {
         let mut entries: Vec<_> = drafts.iter().map(|draft| self.link(draft, rules, now, entropy)).collect();
-        let sign = |entry: &mut Entry| signed::sign(&mut entry.receipt, now, &self.key, &self.identity);
+        let sign = |entry: &mut Entry| signed::sign(&mut entry.receipt, now, &self.signer);
         if entries.len() < WORTH_SHARING {
             entries.iter_mut().for_each(sign);
         } else {
@@ -110,7 +108,10 @@ impl Chain {
             },
             id: ReceiptId(id),
             issuance_date: now,
-            issuer: Issuer { id: self.identity.did().clone(), runtime: Runtime { witness: contents.statement } },
+            issuer: Issuer {
+                id: self.signer.identity().did().clone(),
+                runtime: Runtime { witness: contents.statement },
+            },
             types: Default::default(),
             version: Default::default(),
         };

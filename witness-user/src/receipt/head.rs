@@ -1,11 +1,11 @@
 //! A head: a writer's signed word on how far its segment has got.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use ed25519_dalek::{Signature, Signer, SigningKey};
+use ed25519_dalek::Signature;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{End, Identity, canonical};
+use super::{End, Identity, Signer, canonical};
 
 /// No receipt starts with this, so neither signature can stand for the other.
 const DOMAIN: &[u8] = b"witness head\n";
@@ -34,8 +34,8 @@ impl Head {
     }
 
     /// The text of the head's file.
-    pub fn sign(self, key: &SigningKey) -> Vec<u8> {
-        let signature = BASE64_URL_SAFE_NO_PAD.encode(key.sign(&self.signed_bytes()).to_bytes());
+    pub fn sign(self, signer: &Signer) -> Vec<u8> {
+        let signature = BASE64_URL_SAFE_NO_PAD.encode(signer.sign(&self.signed_bytes()).to_bytes());
         [&canonical(&SignedHead { head: self, signature })[..], b"\n"].concat()
     }
 

@@ -1,6 +1,6 @@
-//! An issuer: an Ed25519 public key and its `did:key`.
+//! An issuer: an Ed25519 key and its `did:key`.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use curve25519_dalek::constants::EIGHT_TORSION;
 use ed25519_dalek::{Signature, Verifier, VerifyingKey};
@@ -53,6 +53,27 @@ impl Identity {
     pub fn verification_method(&self) -> String {
         let did = self.did.as_str();
         format!("{did}#{}", &did["did:key:".len()..])
+    }
+}
+
+/// The private half of an identity, in whichever library holds it.
+#[derive(Clone)]
+pub struct Signer {
+    secret: Arc<dyn ed25519_dalek::Signer<Signature> + Send + Sync>,
+    identity: Identity,
+}
+
+impl Signer {
+    pub fn new(secret: impl ed25519_dalek::Signer<Signature> + Send + Sync + 'static, public: VerifyingKey) -> Self {
+        Self { secret: Arc::new(secret), identity: Identity::new(public) }
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub(super) fn sign(&self, message: &[u8]) -> Signature {
+        self.secret.sign(message)
     }
 }
 

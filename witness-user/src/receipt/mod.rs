@@ -21,7 +21,7 @@ pub use digest::Digest;
 pub use draft::Draft;
 pub use group::{Grouper, MAX_BATCH_BYTES};
 pub use head::Head;
-pub use identity::Identity;
+pub use identity::{Identity, Signer};
 pub use preview::Preview;
 pub use signed::{Fault, Unverified, Verified};
 pub use statement::{

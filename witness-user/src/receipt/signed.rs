@@ -3,10 +3,10 @@
 //! The signature does not cover the proof, so we allow only one proof for a receipt and compare it byte for byte.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use ed25519_dalek::{Signature, Signer, SigningKey};
+use ed25519_dalek::Signature;
 
 use super::credential::Parameters;
-use super::{Digest, End, Identity, Receipt, SegmentNumber};
+use super::{Digest, End, Identity, Receipt, SegmentNumber, Signer};
 use crate::event::Time;
 
 /// Cannot occur inside a JSON string, where quotes are escaped.
@@ -37,10 +37,10 @@ impl std::fmt::Display for Fault {
 }
 
 /// Turns a receipt's canonical bytes into its line.
-pub(super) fn sign(line: &mut Vec<u8>, issued: Time, key: &SigningKey, identity: &Identity) {
-    let signature = key.sign(line);
+pub(super) fn sign(line: &mut Vec<u8>, issued: Time, signer: &Signer) {
+    let signature = signer.sign(line);
     line.pop();
-    line.extend(proof(issued, identity, &signature).as_bytes());
+    line.extend(proof(issued, signer.identity(), &signature).as_bytes());
 }
 
 /// From the comma before the proof to the end of the line.

@@ -92,7 +92,7 @@ impl Office {
 
         let lock = keys.lock()?;
         let writer_keys = keys.for_writing(&lock, &mut SystemEntropy)?;
-        let id = match ledger.id(&keys.heads(), &writer_keys.identity)? {
+        let id = match ledger.id(&keys.heads(), writer_keys.signer.identity())? {
             Some(id) => id,
             None if ledger.segments()?.is_empty() => SystemEntropy.uuid(),
             None => bail!(foreign()),
@@ -128,7 +128,7 @@ impl Office {
     pub fn start_segment(&mut self, _: &KeysLock, time: Time, since: Since) -> Result<OpenSegment> {
         self.directory.check_in_place()?;
         self.write_head();
-        self.survey.update(&self.ledger, &self.keys.heads(), self.id, &self.writer_keys.identity)?;
+        self.survey.update(&self.ledger, &self.keys.heads(), self.id, self.writer_keys.signer.identity())?;
         let (number, status) = (self.survey.next_number()?, self.board.lock().status.clone());
         let between = self.survey.between(&since, &status.scopes, &self.host.boot, time);
         let missing = self.survey.missing();
@@ -159,7 +159,7 @@ impl Office {
             unwatched: between.unwatched,
             version: Label::new(env!("CARGO_PKG_VERSION")),
         });
-        let mut chain = Chain::new(chain_id, self.writer_keys.signing.clone(), data_key, self.privacy.clone());
+        let mut chain = Chain::new(chain_id, self.writer_keys.signer.clone(), data_key, self.privacy.clone());
         let (mut grouper, gaps) = (Grouper::default(), Vec::from_iter(between.gaps.into_iter().map(Observation::from)));
         self.board.lock().count_losses(&gaps);
         // The gaps are stored with the start, so that no crash can leave an end named and its gap undeclared.
@@ -222,7 +222,7 @@ impl Office {
     pub fn write_head(&mut self) {
         let Some(head) = self.unwritten_head.take() else { return };
         self.next_head_at = Instant::now() + HEAD_INTERVAL;
-        let failure = self.keys.heads().write(head, &self.writer_keys.signing).err();
+        let failure = self.keys.heads().write(head, &self.writer_keys.signer).err();
         let was_behind = std::mem::replace(&mut self.head_is_behind, failure.is_some());
         if let Some(error) = failure.filter(|_| !was_behind) {
             log::warn!("{error:#}; until a head can be written, a cut of the newest receipts would not show");

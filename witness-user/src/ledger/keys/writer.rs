@@ -5,8 +5,9 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use ed25519_dalek::SigningKey;
+use aws_lc_rs::signature::Ed25519KeyPair;
 use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
+use ed25519_dalek::{Signature, SignatureError, SigningKey};
 use hpke::{Deserializable, Serializable};
 
 use super::{
@@ -16,7 +17,7 @@ use super::{
 use crate::event::Label;
 use crate::ledger::access::{self, Mode};
 use crate::receipt::seal::{DisclosurePublic, DisclosureSecret, public_half};
-use crate::receipt::{Digest, Entropy, Identity};
+use crate::receipt::{Digest, Entropy, Signer};
 
 const SIGNING_SECRET: &str = "witness.key";
 const DISCLOSURE_PUBLIC: &str = "disclosure.pub";
@@ -24,9 +25,17 @@ const DISCLOSURE_PUBLIC: &str = "disclosure.pub";
 const X25519_PUBLIC_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x6e\x03\x21\x00";
 
 pub struct WriterKeys {
-    pub signing: SigningKey,
-    pub identity: Identity,
+    pub signer: Signer,
     pub disclosure: DisclosurePublic,
+}
+
+/// AWS-LC signs in little more than half the time that dalek takes, and dalek verifies faster.
+struct AwsLcKey(Ed25519KeyPair);
+
+impl ed25519_dalek::Signer<Signature> for AwsLcKey {
+    fn try_sign(&self, message: &[u8]) -> Result<Signature, SignatureError> {
+        Signature::from_slice(self.0.sign(message).as_ref())
+    }
 }
 
 /// Held while keys are made or a segment is started. Only root can open the file, so nobody else can hold it.
@@ -93,12 +102,14 @@ impl Keys {
         }
 
         let signing = signing.map_or_else(|| self.make_signing_key(entropy), Ok)?;
-        let own_identity = Identity::new(signing.verifying_key());
+        let public = signing.verifying_key();
+        let pair = Ed25519KeyPair::from_seed_and_public_key(signing.as_bytes(), public.as_bytes())?;
+        let signer = Signer::new(AwsLcKey(pair), public);
         if identity.is_none() {
-            access::create(&path(SIGNING_PUBLIC), identity_pem(&own_identity).as_bytes(), Mode::Public)?;
+            access::create(&path(SIGNING_PUBLIC), identity_pem(signer.identity()).as_bytes(), Mode::Public)?;
         }
         let disclosure = disclosure.map_or_else(|| self.make_disclosure_key(disclosure_secret, entropy), Ok)?;
-        Ok(WriterKeys { signing, identity: own_identity, disclosure })
+        Ok(WriterKeys { signer, disclosure })
     }
 
     fn make_signing_key(&self, entropy: &mut impl Entropy) -> Result<SigningKey> {
