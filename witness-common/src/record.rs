@@ -61,6 +61,8 @@ pub mod kind {
     pub const BPF: u8 = 27;
     /// What a tapped socket delivered: its [`super::Socket`], then bytes; the stream's id and the true length.
     pub const RECEIVED: u8 = 28;
+    /// A bare header, then the standard input and output of the exec that follows.
+    pub const STREAMS: u8 = 29;
 }
 
 /// How full the ring may be for a record to go in. The least is dropped first.

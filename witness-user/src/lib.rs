@@ -14,6 +14,9 @@ pub mod ledger;
 #[cfg(feature = "record")]
 pub mod sensor;
 
+#[cfg(feature = "record")]
+pub mod offsite;
+
 pub mod audit;
 
 pub mod story;

@@ -9,8 +9,8 @@ use proptest::prelude::{Just, ProptestConfig, Strategy, any, prop_oneof};
 use proptest::test_runner::RngSeed;
 
 use crate::event::{
-    Access, Actor, Arguments, Call, Detail, Event, Exec, Exit, Flags, Form, Gap, GapCause, Label, Observation,
-    Operation, ProcessId, Text, Time,
+    Access, Actor, Arguments, Call, CommandId, Detail, Event, Exec, Exit, Flags, Form, Gap, GapCause, Label,
+    Observation, Operation, ProcessId, Role, Text, Time,
 };
 use crate::receipt::seal::{DataKey, DisclosureSecret, public_half};
 use crate::receipt::{
@@ -52,10 +52,13 @@ pub fn actor(pid: u32) -> Arc<Actor> {
         scope: Label::new("scope"),
         process: ProcessId { pid, start: 1 },
         parent: ProcessId { pid: 1, start: 0 },
+        command: CommandId { began: Time(0), pid },
+        role: Role::Command,
         uid: 1000,
         gid: 1000,
         program: "/usr/bin/dash".into(),
         alias: "sh".into(),
+        script: None,
         handed_off: None,
     })
 }
@@ -92,6 +95,8 @@ pub fn any_observations() -> impl Strategy<Value = Vec<Observation>> {
             path,
             script,
             cwd,
+            input: None,
+            output: Some("pipe:[1]".into()),
             form,
             flags: Flags::default(),
             argument_bytes: 3,
@@ -107,7 +112,8 @@ pub fn any_observations() -> impl Strategy<Value = Vec<Observation>> {
         let observe = |(detail, actor, time, bytes): (Detail, usize, i64, Vec<u8>)| {
             let arguments = matches!(detail, Detail::Exec(_)).then(|| Arguments::new(bytes));
             let actor = (!matches!(detail, Detail::Gap(_))).then(|| actors[actor].clone());
-            Observation { event: Event::new(Time(time), actor, detail), arguments, ordinary: false }
+            let findings = Vec::from_iter((time % 5 == 0).then(|| Label::new("ssh-credential")));
+            Observation { arguments, findings, ..Event::new(Time(time), actor, detail).into() }
         };
         parts.into_iter().map(observe).collect()
     })

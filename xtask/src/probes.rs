@@ -1,6 +1,7 @@
 //! Building the probe object. Every tool is pinned and every path remapped, so that each machine builds the same bytes.
 
 use std::env;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -8,9 +9,10 @@ use xshell::{Cmd, Shell, cmd};
 
 use crate::setup;
 
-const RUST: &str = "1.95.0";
+const RUST: &str = "1.100.1";
 const LINKER: &str = "0.13.0";
-const LLVM: &str = "/usr/lib/llvm-22";
+/// The source of `core`, which is built for the BPF target.
+const LIBRARY: &str = "lib/rustlib/src/rust/library";
 const OBJECT: &str = "witness-ebpf/probes.o";
 const TARGET: &str = "bpfel-unknown-none";
 const TARGET_DIR: &str = "target/probes-build";
@@ -19,23 +21,28 @@ pub struct Toolchain<'a> {
     shell: &'a Shell,
     /// What comes before `cargo` to get the pinned compiler.
     launcher: &'static [&'static str],
-    /// The source of `core`, which is built for the BPF target.
-    library: PathBuf,
+    sysroot: PathBuf,
+    objcopy: PathBuf,
     linker: PathBuf,
 }
 
 impl<'a> Toolchain<'a> {
     pub fn install(shell: &'a Shell) -> Result<Self> {
-        setup::packages(shell, &["build-essential", "llvm-22-dev"])?;
+        setup::packages(shell, &["build-essential"])?;
         let launcher: &[&str] = if cmd!(shell, "rustc --version").read()?.split(' ').nth(1) == Some(RUST) {
             &["env"]
         } else {
             cmd!(shell, "rustup toolchain install {RUST} --profile minimal --component clippy,rust-src").run()?;
             &["rustup", "run", RUST]
         };
-        let sysroot = shell.cmd(launcher[0]).args(&launcher[1..]).args(["rustc", "--print", "sysroot"]).read()?;
-        let library = library_source(shell, Path::new(&sysroot))?;
-        Ok(Self { shell, launcher, library, linker: linker(shell)? })
+        let print = |what| shell.cmd(launcher[0]).args(&launcher[1..]).args(["rustc", "--print", what]).read();
+        let sysroot = PathBuf::from(print("sysroot")?);
+        if !sysroot.join(LIBRARY).exists() {
+            cmd!(shell, "rustup component add rust-src").run()?;
+        }
+        let objcopy = Path::new(&print("target-libdir")?).with_file_name("bin/rust-objcopy");
+        let linker = linker(shell, &sysroot)?;
+        Ok(Self { shell, launcher, sysroot, objcopy, linker })
     }
 
     pub fn update_object(&self) -> Result<()> {
@@ -56,7 +63,8 @@ impl<'a> Toolchain<'a> {
         self.cargo("build")?.run()?;
         let built = format!("{TARGET_DIR}/{TARGET}/probes/probes");
         // The kernel reads BTF, not DWARF.
-        cmd!(self.shell, "{LLVM}/bin/llvm-objcopy --strip-debug {built} {built}.o").run()?;
+        let objcopy = &self.objcopy;
+        cmd!(self.shell, "{objcopy} --strip-debug {built} {built}.o").run()?;
         Ok(self.shell.read_binary_file(format!("{built}.o"))?)
     }
 
@@ -70,43 +78,29 @@ impl<'a> Toolchain<'a> {
             format!("-Clinker={}", self.linker.display()),
             "-Clink-arg=--btf".to_owned(),
             remap(setup::workspace(), "/witness"),
-            remap(&self.library, "/library"),
+            remap(&self.sysroot.join(LIBRARY), "/library"),
         ];
         flags.extend(self.shell.read_dir(registries)?.iter().map(|registry| remap(registry, "/crates")));
         Ok((self.shell.cmd(self.launcher[0]).args(&self.launcher[1..]))
             .args(["cargo", subcommand, "--locked", "--package", "witness-ebpf", "--features", "probes"])
             .args(["--profile", "probes", "--target", TARGET, "--target-dir", TARGET_DIR, "-Zbuild-std=core"])
             .env("RUSTC_BOOTSTRAP", "1")
-            .env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.library)
             .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))
     }
 }
 
-/// From rustup, or from conda-forge where rustup cannot download.
-fn library_source(shell: &Shell, sysroot: &Path) -> Result<PathBuf> {
-    const LIBRARY: &str = "lib/rustlib/src/rust/library";
-    if sysroot.join(LIBRARY).exists() {
-        return Ok(sysroot.join(LIBRARY));
-    }
-    let directory = setup::cached(shell, &format!("rust-src-{RUST}"), |directory| {
-        let prefix = directory.join("prefix");
-        if cmd!(shell, "rustup component add rust-src").run().is_ok() {
-            return Ok(std::os::unix::fs::symlink(sysroot, prefix)?);
-        }
-        cmd!(shell, "micromamba create --yes --quiet --no-deps --prefix {prefix} --channel conda-forge rust-src={RUST}")
-            .run()
-            .context("neither rustup nor micromamba could install rust-src")
-    })?;
-    Ok(directory.join("prefix").join(LIBRARY))
-}
-
-fn linker(shell: &Shell) -> Result<PathBuf> {
-    let directory = setup::cached(shell, &format!("bpf-linker-{LINKER}"), |root| {
-        let features = ["--no-default-features", "--features", "llvm-22"];
-        Ok(cmd!(shell, "cargo install bpf-linker --version {LINKER} --locked {features...} --root {root}")
-            .env("LLVM_SYS_221_PREFIX", LLVM)
-            .env("PATH", format!("{LLVM}/bin:{}", shell.var("PATH")?))
-            .run()?)
+/// Linked with the compiler's own LLVM, since no older one reads what the compiler writes.
+fn linker(shell: &Shell, sysroot: &Path) -> Result<PathBuf> {
+    let directory = setup::cached(shell, &format!("bpf-linker-{LINKER}-rust-{RUST}"), |root| {
+        let llvm = (shell.read_dir(sysroot.join("lib"))?.into_iter())
+            .find(|file| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libLLVM.so.")))
+            .context("this Rust has no shared LLVM library: install it with rustup")?;
+        // It is asked for by the first name when linking, and by its own when running.
+        let lib = shell.create_dir(root.join("lib"))?;
+        symlink(&llvm, lib.join("libLLVM.so"))?;
+        cmd!(shell, "ln --symbolic {llvm} {lib}").run()?;
+        let install = cmd!(shell, "cargo install bpf-linker --version {LINKER} --locked --root {root}");
+        Ok(install.env("LLVM_PREFIX", root).run()?)
     })?;
     Ok(directory.join("bin/bpf-linker"))
 }

@@ -24,13 +24,13 @@ impl Attempt {
     #[inline(always)]
     pub fn get(key: u64) -> Option<Self> {
         // SAFETY: the value is copied at once, and the map's memory is preallocated.
-        unsafe { ATTEMPTS.get(key) }.copied()
+        unsafe { ATTEMPTS.get(&key) }.copied()
     }
 
     /// `None` if there was no such attempt, or another program has finished it.
     #[inline(always)]
     pub fn finish(self, slot: u32, key: u64, result: i64) -> Option<Call> {
-        ATTEMPTS.remove(key).ok()?;
+        ATTEMPTS.remove(&key).ok()?;
         let buffer = Buffer::of(slot)?;
         let header = Header { phase: phase::RESULT, time: crate::kernel::now(), ..self.header };
         buffer.begin(record::Call { header: Header { objects: 0, ..header }, key, numbers: [0; 2] });
@@ -78,7 +78,7 @@ impl Call {
     /// Its result is to follow under the same key.
     #[inline(always)]
     pub fn attempt(self, key: u64, check: u64) -> u32 {
-        let awaited = ATTEMPTS.insert(key, Attempt { header: *self.buffer.header(), check }, 0).is_ok();
+        let awaited = ATTEMPTS.insert(&key, &Attempt { header: *self.buffer.header(), check }, 0).is_ok();
         self.send_in(if awaited { phase::ATTEMPT } else { phase::UNCONFIRMED }, key)
     }
 }

@@ -27,6 +27,16 @@ pub fn executed(slot: u32, binprm: Address) -> Option<()> {
     let sent_bytes = send_arguments(buffer, arguments, argument_bytes);
     crate::brake::owe(&mut process, sent_bytes.into());
 
+    // In a record of their own, since the buffer has room for only three long paths.
+    buffer.begin(header);
+    buffer.header().kind = kind::STREAMS;
+    buffer.push_path(path_of(task.file(0)));
+    buffer.push_path(path_of(task.file(1)));
+    if !buffer.send() {
+        count_loss(process.entry.lane);
+        return None;
+    }
+
     let earlier_uids = process.entry.uids;
     describe(&mut process, buffer);
     let name = binprm.follow(&LAYOUT.binprm_filename);

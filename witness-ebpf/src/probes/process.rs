@@ -67,7 +67,7 @@ impl<P: Pointer> Process<P> {
     #[inline(always)]
     pub fn known(task: Task<P>) -> Option<Self> {
         // SAFETY: the map's memory is preallocated, and only the process's last thread removes the entry.
-        let entry = unsafe { &mut *PROCESSES.get_ptr_mut(task.tgid())? };
+        let entry = unsafe { &mut *PROCESSES.get_ptr_mut(&task.tgid())? };
         (entry.start == task.start()).then_some(Self { task, entry })
     }
 
@@ -84,7 +84,7 @@ impl<P: Pointer> Process<P> {
             lane,
             owed: 0,
         };
-        if PROCESSES.insert(task.tgid(), entry, 0).is_err() {
+        if PROCESSES.insert(&task.tgid(), &entry, 0).is_err() {
             count_loss(lane);
         }
         Self::known(task)
@@ -92,7 +92,7 @@ impl<P: Pointer> Process<P> {
 
     #[inline(always)]
     pub fn forget(task: Task<P>) -> Option<()> {
-        PROCESSES.remove(task.tgid()).ok()
+        PROCESSES.remove(&task.tgid()).ok()
     }
 
     #[inline(always)]

@@ -62,7 +62,7 @@ extern "C" fn lane_of_cgroup(highest: u32) -> u32 {
             break;
         }
         // SAFETY: the value is copied at once, and the map's memory is preallocated.
-        innermost = unsafe { SCOPES.get(ancestor) }.copied().filter(|lane| *lane <= highest).unwrap_or(innermost);
+        innermost = unsafe { SCOPES.get(&ancestor) }.copied().filter(|lane| *lane <= highest).unwrap_or(innermost);
     }
     innermost
 }
@@ -85,7 +85,7 @@ pub fn cgroup_made(cgroup: Address) -> Result<(), NoRoom> {
         let (kind, rank, start) = (kind::LANE, rank::PROCESS, id(cgroup));
         send_name(buffer, Header { kind, rank, lane, start, time: now(), ..Header::zeroed() })
     };
-    if announced && SCOPES.insert(id(cgroup), lane, 0).is_ok() {
+    if announced && SCOPES.insert(&id(cgroup), &lane, 0).is_ok() {
         return Ok(());
     }
     state::count_loss(lane);
@@ -96,7 +96,7 @@ pub fn cgroup_made(cgroup: Address) -> Result<(), NoRoom> {
 pub fn cgroup_removed(cgroup: Address) {
     if is_v2(cgroup) {
         // Most cgroups are no scope, and so are not found.
-        let _not_found = SCOPES.remove(id(cgroup));
+        let _not_found = SCOPES.remove(&id(cgroup));
     }
 }
 

@@ -35,13 +35,13 @@ static TAPPED: LruHashMap<u64, Header> = LruHashMap::with_max_entries(32_768, 0)
 #[inline(always)]
 pub fn name_server(sock: Address, asker: Header) {
     state::set(RESOLVING, asker.time);
-    let _never_full = TAPPED.insert(sock.0, opaque(asker), 0);
+    let _never_full = TAPPED.insert(&sock.0, &opaque(asker), 0);
 }
 
 /// `sock` is the far end of a watched process's new connection.
 #[inline(always)]
 pub fn connection(sock: Address, client: Header) {
-    let _never_full = TAPPED.insert(sock.0, opaque(client), 0);
+    let _never_full = TAPPED.insert(&sock.0, &opaque(client), 0);
 }
 
 /// A quick test, which nearly every read on the machine fails.
@@ -81,7 +81,7 @@ pub fn received(slot: u32, sock: Sock, bytes: u64, readable: u64, len: u64) -> O
 #[inline(always)]
 fn tapped(sock: Address) -> Option<Header> {
     // SAFETY: the value is copied at once, and the map's memory is preallocated.
-    unsafe { TAPPED.get(sock.0) }.copied()
+    unsafe { TAPPED.get(&sock.0) }.copied()
 }
 
 #[inline(always)]

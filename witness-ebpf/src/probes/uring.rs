@@ -50,9 +50,9 @@ pub fn submitted(slot: u32, request: Address) -> Option<()> {
     let mut process = Process::current()?;
     // The first program leaves a mark, and the spare takes it away.
     if slot == Slot::SpareSubmit as u32 {
-        SUBMITTED.remove(request.0).err()?;
+        SUBMITTED.remove(&request.0).err()?;
     } else {
-        SUBMITTED.insert(request.0, 0, 0).ok()?;
+        SUBMITTED.insert(&request.0, &0, 0).ok()?;
     }
     let flags: u32 = request.read(&LAYOUT.request_flags);
     // A registered file has no descriptor. The request's own file is known once it is done.

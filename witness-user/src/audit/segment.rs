@@ -110,7 +110,8 @@ impl Follower<'_> {
                 return Err((Check::Sequence, "its batch's events do not follow those before it".into()));
             }
             for Sound { verified, tally, period, .. } in &batch.receipts {
-                self.totals.add(verified.receipt().sequence(), tally, *period);
+                let receipt = verified.receipt();
+                self.totals.add(receipt.sequence(), tally, *period, !receipt.statement().findings.is_empty());
             }
             if batch.failure.is_none() && self.totals.encode() != row.index.totals {
                 return Err((Check::Format, "its batch's totals do not match the receipts".into()));

@@ -10,37 +10,82 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use super::options::{self, Places, Times};
 use super::progress::Progress;
 use super::render::arguments::Discloser;
-use super::render::commands::Detail;
-use super::render::{json, receipts, story};
+use super::render::live::Live;
+use super::render::verdict::Headline;
+use super::render::{Teller, json, receipts};
 use super::terminal::{self, Output};
-use crate::event::{Kind, Status};
-use crate::rules::{Class, Risk};
-use crate::story::{Covered, Cursor, Filter, Page, PathPattern, Reading, Visit};
+use super::view::{Length, View};
+use crate::audit::Outcome;
+use crate::event::{Kind, Status, Time};
+use crate::rules::{Class, Risk, Topic};
+use crate::story::{Covered, Cursor, Filter, Page, PathPattern, Reading, Subject, Visit};
 
-/// Show what happened: a summary, then each command and what it touched
+/// Show what happened: whether the record is intact, the findings, and the latest commands
 #[derive(Args)]
 #[command(after_help = "Examples:
   witness log --since 8h
+  witness log --secrets
   witness log --path '*/.ssh/*'
   witness log --program curl --json")]
 pub struct Log {
+    /// Every command, and not only the latest
+    #[arg(long, conflicts_with_all = ["all", "json", "receipts", "follow", "subject"])]
+    commands: bool,
+    /// Every process and file, with nothing folded or cut short
+    #[arg(long)]
+    all: bool,
+    /// Print what happens from now on, or from --since or --after, as it is recorded
+    #[arg(long, short, conflicts_with_all = ["receipts", "until"])]
+    follow: bool,
     /// One JSON object a line, for every event, or with --receipts for every receipt
     #[arg(long)]
     json: bool,
     /// The chain itself, one receipt a row
     #[arg(long)]
     receipts: bool,
-    /// List every file, with nothing folded or cut short
-    #[arg(long)]
-    all: bool,
     /// Do not mask credentials in command lines
     #[arg(long)]
     reveal: bool,
     /// Go on after the line of --json that had this cursor
     #[arg(long, value_name = "CURSOR", requires = "json", conflicts_with = "receipts")]
     after: Option<Cursor>,
+    #[command(flatten, next_help_heading = "Questions")]
+    question: Question,
     #[command(flatten, next_help_heading = "Filters")]
     filters: Filters,
+}
+
+#[derive(Args)]
+#[group(id = "subject", multiple = false)]
+struct Question {
+    /// What should I look at?
+    #[arg(long)]
+    findings: bool,
+    /// Which credentials were read or sought?
+    #[arg(long)]
+    secrets: bool,
+    /// What was contacted or listened on?
+    #[arg(long)]
+    net: bool,
+    /// Which files were changed?
+    #[arg(long)]
+    changes: bool,
+    /// What was set to run again, or changed in the agent's setup?
+    #[arg(long)]
+    persistence: bool,
+}
+
+impl Question {
+    fn subject(&self) -> Option<Subject> {
+        let asked = [
+            (self.findings, Subject::Findings),
+            (self.secrets, Subject::Topic(Topic::Secrets)),
+            (self.net, Subject::Network),
+            (self.changes, Subject::Changes),
+            (self.persistence, Subject::Topic(Topic::Persistence)),
+        ];
+        asked.into_iter().find_map(|(is_asked, subject)| is_asked.then_some(subject))
+    }
 }
 
 #[derive(Args)]
@@ -78,59 +123,109 @@ fn pattern() -> impl TypedValueParser<Value = PathPattern> {
     OsStringValueParser::new().map(|typed| PathPattern::new(&typed))
 }
 
+impl Filters {
+    fn of(&self, reading: &Reading, subject: Option<Subject>) -> Result<Filter> {
+        Ok(Filter {
+            period: self.times.period()?,
+            kinds: self.kind.clone(),
+            actions: self.action.clone(),
+            risk: self.risk,
+            status: self.status,
+            programs: self.program.clone(),
+            paths: self.path.clone(),
+            scopes: reading.scopes_named(&self.scope)?,
+            subject,
+            command: None,
+        })
+    }
+}
+
 impl Log {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
-        let Filters { times, kind: kinds, action: actions, risk, status, program: programs, path: paths, scope } =
-            self.filters;
-        let (period, mut reading) = (times.period()?, places.reading(self.reveal)?);
-        let scopes = scope.iter().map(|typed| reading.scopes_named(typed)).collect::<Result<Vec<_>>>()?.concat();
-        reading.filter = Filter { period, kinds, actions, risk, status, programs, paths, scopes };
-        let mut discloser = Discloser::new(self.reveal);
+        let mut reading = places.reading(self.reveal)?;
+        reading.filter = self.filters.of(&reading, self.question.subject())?;
+        if self.follow && self.after.is_none() && reading.filter.period.from == Time::MIN {
+            reading.filter.period.from = Time::now();
+        }
         let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
-        let streaming = self.json.then(|| Progress::if_output_is_a_file(&reading.ledger));
+        if !(self.json || self.receipts || self.follow) {
+            return self.tell(&mut output, &reading, places);
+        }
+        let teller = Teller::new(self.reveal);
+        let streaming = (self.json && !self.follow).then(|| Progress::if_output_is_a_file(&reading.ledger));
         let damage = match (self.receipts, self.json) {
             (true, true) => each_receipt(&reading, |_, covered| json::line(&mut output, &covered.line)),
             (true, false) => receipt_table(&mut output, &reading),
-            (false, true) => {
-                let cursor = self.after.unwrap_or_default();
-                reading.segments.retain(|segment| !cursor.has_finished(*segment));
-                event_lines(&mut output, &reading, cursor, &mut discloser)
-            }
-            (false, false) => {
-                let detail = if self.all { Detail::Everything } else { Detail::Folded };
-                story::write(&mut output, &reading, detail, &mut discloser)
-            }
+            (false, true) => self.event_lines(&mut output, reading, &teller.discloser, places),
+            (false, false) => self.live_lines(&mut output, reading, &teller, places),
         }?;
         drop(streaming);
         output.flush()?;
-        discloser.explain(places);
+        teller.discloser.explain(places);
         Ok(terminal::after_damage(damage))
+    }
+
+    fn tell(&self, output: &mut Output, reading: &Reading, places: &Places) -> Result<ExitCode> {
+        let length = match (self.all, self.commands) {
+            (true, _) => Length::Everything,
+            (_, true) => Length::Commands,
+            _ => Length::Brief,
+        };
+        let view = View::read(reading, length, self.reveal)?;
+        let headline = Headline::quick(places.question(reading.filter.period));
+        writeln!(output, "{headline}")?;
+        view.write(output)?;
+        output.flush()?;
+        view.teller.discloser.explain(places);
+        let code = terminal::after_damage(view.story.damage);
+        Ok(if headline.outcome == Outcome::Altered { ExitCode::FAILURE } else { code })
+    }
+
+    fn event_lines(
+        &self,
+        output: &mut Output,
+        mut reading: Reading,
+        discloser: &Discloser,
+        places: &Places,
+    ) -> Result<Damage> {
+        let (mut cursor, filter) = (self.after.clone().unwrap_or_default(), reading.filter.clone());
+        let newest = reading.segments.last().copied();
+        reading.segments.retain(|segment| !cursor.has_finished(*segment));
+        let visitor = |visit: Visit| {
+            match visit {
+                Visit::Begin(segment) => cursor.begin(segment.number),
+                Visit::Page(page) => {
+                    for recorded in page.events() {
+                        if cursor.pass(page.segment.number, recorded.ordinal) && filter.passes(recorded) {
+                            json::write(output, &json::EventLine::new(recorded, Some(&cursor), discloser))?;
+                        }
+                    }
+                }
+                Visit::End(segment) => {
+                    cursor.end(segment);
+                    output.flush()?;
+                    discloser.explain(places);
+                }
+            }
+            Ok(())
+        };
+        if self.follow { reading.follow(newest, visitor) } else { reading.visit(visitor) }
+    }
+
+    fn live_lines(&self, output: &mut Output, reading: Reading, teller: &Teller, places: &Places) -> Result<Damage> {
+        let filter = reading.filter.clone();
+        let (mut live, each_event) = (Live::new(&filter, teller), self.all || !filter.takes_whole_commands());
+        terminal::say("witness", "following the ledger, without checking its signatures; Ctrl-C ends this");
+        let newest = reading.segments.last().copied();
+        reading.follow(newest, |visit| match visit {
+            Visit::Page(page) => (page.for_story(&filter).into_iter())
+                .try_for_each(|(recorded, passes)| live.take(output, recorded, passes, each_event)),
+            _ => Ok(output.flush().map(|()| teller.discloser.explain(places))?),
+        })
     }
 }
 
 type Damage = Option<anyhow::Error>;
-
-fn event_lines(
-    output: &mut Output,
-    reading: &Reading,
-    mut cursor: Cursor,
-    discloser: &mut Discloser,
-) -> Result<Damage> {
-    reading.visit(|visit| {
-        match visit {
-            Visit::Begin(segment) => cursor.begin(segment.number),
-            Visit::Page(page) => {
-                for recorded in page.events() {
-                    if cursor.pass(page.segment.number, recorded.ordinal) && reading.filter.passes(recorded) {
-                        json::write(output, &json::EventLine::new(recorded, Some(&cursor), discloser))?;
-                    }
-                }
-            }
-            Visit::End(segment) => cursor.end(segment),
-        }
-        Ok(())
-    })
-}
 
 /// Takes each receipt that covers an event which passes, or that passes itself if it covers none.
 fn each_receipt(reading: &Reading, mut take: impl FnMut(&Page, &Covered) -> Result<()>) -> Result<Damage> {

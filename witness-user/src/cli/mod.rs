@@ -7,6 +7,8 @@ mod log;
 mod options;
 mod progress;
 mod render;
+mod report;
+mod rules;
 #[cfg(feature = "record")]
 mod run;
 mod show;
@@ -14,6 +16,7 @@ mod show;
 mod status;
 mod terminal;
 mod verify;
+mod view;
 mod when;
 #[cfg(feature = "record")]
 mod witnessd;
@@ -48,6 +51,9 @@ enum Command {
     Run(run::Run),
     Log(log::Log),
     Show(show::Show),
+    Report(report::Report),
+    #[command(subcommand)]
+    Rules(rules::RulesCommand),
     Verify(verify::Verify),
     Export(export::Export),
     #[cfg(feature = "record")]
@@ -78,6 +84,8 @@ pub fn witness() -> ExitCode {
         Command::Run(run) => return terminal::conclude("witness", run.run(&places), run::OWN_FAILURE),
         Command::Log(log) => log.run(&places),
         Command::Show(show) => show.run(&places),
+        Command::Report(report) => report.run(&places),
+        Command::Rules(rules) => rules.run(),
         Command::Verify(verify) => verify.run(&places),
         Command::Export(export) => export.run(&places),
         #[cfg(feature = "record")]

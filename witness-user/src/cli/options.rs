@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 use super::when;
+use crate::audit::Question;
 use crate::event::{Period, Time};
 use crate::ledger::Ledger;
 use crate::ledger::keys::Keys;
@@ -32,6 +33,11 @@ impl Places {
         Keys::at(&self.keys)
     }
 
+    /// What `witness verify` asks when it is given only a period.
+    pub fn question(&self, period: Period) -> Result<Question> {
+        Ok(Question { ledger: self.ledger(), heads: self.keys().heads(), trusted: self.keys().identity()?, period })
+    }
+
     /// All of the ledger, with arguments if this user can read the disclosure key.
     pub fn reading(&self, reveal: bool) -> Result<Reading> {
         let reading = Reading { secret: self.keys().disclosure_secret()?, ..Reading::of(self.ledger())? };
@@ -39,6 +45,13 @@ impl Places {
         ensure!(reading.secret.is_some() || !reveal, "--reveal needs {}: use sudo, or --keys", key.display());
         Ok(reading)
     }
+}
+
+#[derive(Args)]
+pub struct RulesFile {
+    /// Your own rules, on top of the built-in ones [default: /etc/witness/rules.toml, if it exists]
+    #[arg(long = "rules", value_name = "FILE", env = "WITNESS_RULES")]
+    pub path: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -128,6 +141,11 @@ mod recording {
         /// Keep only a salted commitment to each exec's arguments
         #[arg(long)]
         discard_arguments: bool,
+        #[command(flatten)]
+        rules: super::RulesFile,
+        /// POST each finding and gap to this URL, as JSON. Others can see an argument, but not the variable
+        #[arg(long, value_name = "URL", env = "WITNESS_WEBHOOK", hide_env_values = true)]
+        webhook: Option<String>,
     }
 
     impl Recording {
@@ -135,6 +153,9 @@ mod recording {
             Ok(Settings {
                 ledger: std::path::absolute(&places.ledger)?,
                 keys: std::path::absolute(&places.keys)?,
+                rules: self.rules.path.map(std::path::absolute).transpose()?,
+                // Parsed here, since clap would print what it refuses.
+                webhook: self.webhook.filter(|url| !url.is_empty()).map(|url| url.parse()).transpose()?,
                 hooks: HookSet::ALL.iter().copied().find(|set| set.word() == self.hooks),
                 privacy: Privacy { preview: self.preview, discard_arguments: self.discard_arguments },
             })

@@ -8,21 +8,24 @@ use clap::Args;
 
 use super::options::Places;
 use super::progress::Progress;
-use super::render::arguments::Discloser;
-use super::render::{commands, json, receipts};
-use super::terminal::{self, Output};
-use crate::event::Kind;
-use crate::receipt::{ReceiptId, SegmentNumber};
-use crate::story::{Command, Commands, Covered, Filter, Page, Reading, Visit};
+use super::render::touches::Detail;
+use super::render::{Teller, json, receipts, tree};
+use super::terminal::{self, BOLD, Output};
+use crate::event::{CommandId, Role};
+use crate::receipt::ReceiptId;
+use crate::story::{Command, Covered, Located, Page, Reading};
 
 const LEAST_ID_DIGITS: usize = 4;
 
-/// Show one command or receipt in full
+/// Show one receipt, and its command's process tree with what each process touched
 #[derive(Args)]
 pub struct Show {
     /// A receipt's id, or the start of it, as `witness log` prints it
     #[arg(value_parser = id_prefix)]
     id: String,
+    /// List libraries and other routine files too, and spell out the agent's wrappers
+    #[arg(long)]
+    all: bool,
     /// One JSON object: the signed receipt and its events
     #[arg(long)]
     json: bool,
@@ -40,77 +43,73 @@ fn id_prefix(typed: &str) -> Result<String, &'static str> {
 
 impl Show {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
-        let mut reading = places.reading(self.reveal)?;
-        let (id, segment, is_exec) =
-            self.find(&Reading { filter: Filter { kinds: vec![Kind::Exec], ..Filter::default() }, ..reading.clone() })?;
-        // A command can outlive its segment.
-        reading.segments.retain(|later| *later == segment || is_exec && !self.json && *later > segment);
-        let mut discloser = Discloser::new(self.reveal);
+        let (reading, teller) = (places.reading(self.reveal)?, Teller::new(self.reveal));
+        let found = self.find(&reading)?;
         let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
-        let (mut commands, mut shown) = (Commands::default(), None);
-        let damage = reading.visit(|visit| {
-            let Visit::Page(page) = visit else { return Ok(()) };
-            if let Some(covered) = page.receipts.iter().find(|covered| covered.receipt.id == id) {
-                self.write_receipt(&mut output, page, covered, &mut discloser)?;
-            }
-            for recorded in page.events().into_iter().filter(|_| is_exec) {
-                let command = |commands: &Commands| recorded.event.actor.as_ref().and_then(|actor| commands.of(actor));
-                let is_shown = shown.is_some() && command(&commands) == shown;
-                commands.add(recorded, is_shown || recorded.event.detail.kind() == Kind::Fork);
-                if recorded.receipt.id == id {
-                    shown = command(&commands);
-                }
-            }
-            Ok(())
-        })?;
-        if let Some(index) = shown.filter(|_| !self.json) {
-            write_command(&mut output, &commands.into_list(), index, &mut discloser)?;
-        }
+        let command =
+            reading.with_receipt(found, |page, covered| self.write_receipt(&mut output, page, covered, &teller))?;
         output.flush()?;
-        discloser.explain(places);
+        let progress = Progress::of(&reading.ledger);
+        let (command, damage) = command.map_or(Ok((None, None)), |id| reading.command(id))?;
+        drop(progress);
+        command.iter().try_for_each(|command| self.write_command(&mut output, command, found.id, &teller))?;
+        output.flush()?;
+        teller.discloser.explain(places);
         Ok(terminal::after_damage(damage))
     }
 
-    /// The receipt's whole id, its segment, and whether it is an exec's.
-    fn find(&self, reading: &Reading) -> Result<(ReceiptId, SegmentNumber, bool)> {
-        let (mut found, _progress) = (Vec::new(), Progress::of(&reading.ledger));
-        let damage = reading.visit(|visit| {
-            if let Visit::Page(page) = visit {
-                let receipts = page.receipts.iter().map(|covered| &covered.receipt);
-                let matches = receipts.filter(|receipt| receipt.id.0.simple().to_string().starts_with(&self.id));
-                found.extend(
-                    matches.map(|receipt| (receipt.id, page.segment.number, receipt.statement().arguments.is_some())),
-                );
-            }
-            Ok(())
-        })?;
+    fn find(&self, reading: &Reading) -> Result<Located> {
+        let _progress = Progress::of(&reading.ledger);
+        let (found, damage) = reading.locate(&self.id)?;
         match (&found[..], damage) {
             ([only], _) => Ok(*only),
             ([], Some(damage)) => Err(damage),
             ([], None) => bail!("no receipt's id starts with {}: `witness log` lists the ids", self.id),
             (several, _) => {
-                let ids: Vec<_> = several.iter().take(5).map(|(id, ..)| id.0.to_string()).collect();
+                let ids: Vec<_> = several.iter().take(5).map(|found| found.id.0.to_string()).collect();
                 bail!("{} ids start with {}: give more of one, such as {}", several.len(), self.id, ids.join(", "))
             }
         }
     }
 
+    /// Returns the command whose tree should follow, if the receipt is about just one.
     fn write_receipt(
         &self,
         output: &mut Output,
         page: &Page,
         covered: &Covered,
-        discloser: &mut Discloser,
-    ) -> Result<()> {
-        if !self.json {
-            return receipts::write_full(output, page, covered);
+        teller: &Teller,
+    ) -> Result<Option<CommandId>> {
+        if self.json {
+            let events = page.events_of(covered).map(|it| json::EventLine::new(it, None, &teller.discloser)).collect();
+            json::write(output, &json::Shown { receipt: serde_json::from_slice(&covered.line)?, events })?;
+            return Ok(None);
         }
-        let events = page.events_of(covered).map(|recorded| json::EventLine::new(recorded, None, discloser)).collect();
-        json::write(output, &json::Shown { receipt: serde_json::from_slice(&covered.line)?, events })
+        receipts::write_full(output, page, covered)?;
+        // An agent's tree has all that it has ever done, which says nothing of one file.
+        let is_exec = covered.receipt.statement().arguments.is_some();
+        let actors = covered.events.iter().map(|numbered| numbered.event.actor.as_ref());
+        let mut commands =
+            actors.map(|actor| actor.filter(|it| is_exec || it.role != Role::Agent).map(|it| it.command));
+        Ok(commands.next().flatten().filter(|first| commands.all(|other| other == Some(*first))))
     }
-}
 
-fn write_command(output: &mut Output, list: &[Command], index: usize, discloser: &mut Discloser) -> Result<()> {
-    let children: Vec<_> = list.iter().filter(|command| command.parent == Some(index)).collect();
-    commands::write_full(output, &list[index], list[index].parent.map(|parent| &list[parent]), &children, discloser)
+    /// For an exec, only what led to it and what came of it.
+    fn write_command(&self, output: &mut Output, command: &Command, id: ReceiptId, teller: &Teller) -> Result<()> {
+        let asked = command.programs.iter().position(|it| it.started.as_ref().is_some_and(|it| it.receipt == id));
+        let mut is_wanted = Vec::with_capacity(command.programs.len());
+        for (index, program) in command.programs.iter().enumerate() {
+            let is_asked = asked.is_none_or(|asked| asked == 0 || asked == index);
+            is_wanted.push(is_asked || program.parent.is_some_and(|parent| is_wanted[parent]));
+        }
+        let by = command.run_by.as_ref().map(|by| format!(", run by pid {} {}", by.process.pid, by.name()));
+        writeln!(output, "\n{BOLD}Command{BOLD:#}{}", by.unwrap_or_default())?;
+        tree::write(
+            output,
+            command,
+            |index| is_wanted[index],
+            if self.all { Detail::EVERYTHING } else { Detail::FULL },
+            teller,
+        )
+    }
 }

@@ -11,8 +11,9 @@ use serde_json::json;
 
 use super::options::{Places, Times};
 use super::progress::Progress;
-use super::render::{self, Clock, counted};
-use super::terminal::{self, BAD, GOOD, WARNING};
+use super::render::verdict::Headline;
+use super::render::{self, Clock};
+use super::terminal;
 use crate::audit::{self, Check, Outcome, Question, Verdict};
 use crate::ledger::Ledger;
 use crate::ledger::keys::read_identity;
@@ -87,26 +88,7 @@ fn write_json(verdict: &Verdict) -> Result<()> {
 
 fn write_text(verdict: &Verdict) -> Result<()> {
     let (mut output, clock) = (terminal::stdout(), Clock::local());
-    let size = format!(
-        "{} and {} in {}",
-        counted(verdict.receipts, "receipt"),
-        counted(verdict.events, "event"),
-        counted(verdict.segments, "segment")
-    );
-    match verdict.outcome() {
-        Outcome::Proven => writeln!(output, "{GOOD}Intact and complete{GOOD:#}: {size}."),
-        Outcome::Unproven if verdict.is_intact() => {
-            writeln!(output, "{WARNING}Intact, but not proven complete{WARNING:#}: {size}.")
-        }
-        Outcome::Unproven => writeln!(output, "{WARNING}Unproven{WARNING:#}: nothing was found altered in {size}."),
-        Outcome::Altered => {
-            writeln!(
-                output,
-                "{BAD}NOT INTACT{BAD:#}. Still good: {} before the first fault.",
-                counted(verdict.good, "receipt")
-            )
-        }
-    }?;
+    writeln!(output, "{}", Headline::of(verdict))?;
     let reasons = reasons(verdict);
     render::write_some(&mut output, reasons.iter().map(|reason| format!("  {reason}")), REASONS_SHOWN, "--json")?;
     if let Some(recorded) = verdict.recorded.filter(|_| verdict.outcome() != Outcome::Altered) {

@@ -4,16 +4,19 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use log::kv::{Key, Value, VisitSource};
+use systemd_journal_logger::{JournalLog, connected_to_journal};
 
 use super::options::{Places, Recording, Scopes};
 use super::render::joined;
 use super::terminal::{conclude, say};
+use crate::event::Label;
 use crate::recorder;
 use crate::sensor::Scope;
 
 const NAME: &str = "witnessd";
 
-/// Records what an agent's processes do, until SIGTERM or SIGINT
+/// Records what an agent's processes do, until SIGTERM or SIGINT. SIGHUP reloads the rules
 #[derive(Parser)]
 #[command(name = NAME, version, mut_group("scope", |scopes| scopes.required(true)))]
 #[command(after_help = "Examples:
@@ -33,8 +36,9 @@ pub fn main() -> ExitCode {
         return ended;
     }
     let options = Witnessd::parse();
-    log::set_logger(&Warnings).expect("no other logger is set");
-    log::set_max_level(log::LevelFilter::Warn);
+    let journal = connected_to_journal().then(JournalLog::new).and_then(Result::ok);
+    log::set_boxed_logger(Box::new(Logger(journal))).expect("no other logger is set");
+    log::set_max_level(log::LevelFilter::Info);
     conclude(NAME, options.run(), super::COULD_NOT_RUN)
 }
 
@@ -55,17 +59,39 @@ fn describe(scope: &Scope) -> String {
     format!("{}{waiting}", scope.label())
 }
 
-struct Warnings;
+/// The journal keeps an alert's fields apart. On standard error they follow its text, as `name="value"`.
+struct Logger(Option<JournalLog>);
 
-impl log::Log for Warnings {
+#[derive(Default)]
+struct Fields(Vec<(String, String)>);
+
+impl VisitSource<'_> for Fields {
+    fn visit_pair(&mut self, name: Key, value: Value) -> Result<(), log::kv::Error> {
+        self.0.push((name.to_string(), value.to_string()));
+        Ok(())
+    }
+}
+
+impl log::Log for Logger {
     /// aya warns of kernel features that we do not use.
     fn enabled(&self, metadata: &log::Metadata) -> bool {
         metadata.target().starts_with("witness")
     }
 
     fn log(&self, record: &log::Record) {
-        if self.enabled(record.metadata()) {
-            say(NAME, record.args());
+        let mut fields = Fields::default();
+        if !self.enabled(record.metadata()) || record.key_values().visit(&mut fields).is_err() {
+            return;
+        }
+        let quoted = |(name, value): &(String, String)| format!(" {name}=\"{}\"", value.replace('"', "\\\""));
+        let line = Label::new(format_args!("{}{}", record.args(), fields.0.iter().map(quoted).collect::<String>()));
+        let is_sent = self.0.as_ref().is_some_and(|journal| {
+            let fields: Vec<_> = fields.0.iter().map(|(name, value)| (format!("witness_{name}"), value)).collect();
+            let (mut entry, line, fields) = (log::Record::builder(), format_args!("{line}"), &fields[..]);
+            journal.journal_send(&entry.level(record.level()).args(line).key_values(&fields).build()).is_ok()
+        });
+        if !is_sent {
+            say(NAME, line);
         }
     }
 

@@ -43,13 +43,20 @@ impl CommandLine {
             }
             line.push_str(&quoted(argument));
             if line.len() > limit {
-                line.truncate(line.floor_char_boundary(limit.saturating_sub('…'.len_utf8())));
-                line.push('…');
                 break;
             }
         }
-        line
+        cut(line, limit)
     }
+}
+
+/// Past `limit` bytes a line ends in an ellipsis.
+pub fn cut(mut line: String, limit: usize) -> String {
+    if line.len() > limit {
+        line.truncate(line.floor_char_boundary(limit.saturating_sub('…'.len_utf8())));
+        line.push('…');
+    }
+    line
 }
 
 fn quoted(argument: &Text) -> String {

@@ -11,6 +11,9 @@ pub struct Exec {
     /// What an interpreter or the dynamic loader was given to run.
     pub script: Option<Text>,
     pub cwd: Text,
+    /// What its standard input and output were open on. `None` if closed or not known.
+    pub input: Option<Text>,
+    pub output: Option<Text>,
     pub form: Form,
     pub flags: Flags,
     /// The true length of the arguments, with a NUL after each.

@@ -45,6 +45,8 @@ words! {
         Unreadable = "unreadable",
         /// The program's file was too large or too slow to hash in time.
         Unhashed = "unhashed",
+        /// The shell or interpreter takes its code from standard input.
+        CodeOnInput = "code-on-input",
     }
 }
 

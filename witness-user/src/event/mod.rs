@@ -3,6 +3,7 @@
 //! These types are also the stored form of an event (docs/format.md). Variants and fields are told apart by
 //! position, so a change to their order is a change of format.
 
+mod actor;
 mod arguments;
 mod call;
 mod exec;
@@ -17,7 +18,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use arguments::{Arguments, CommandLine};
+pub use actor::{Actor, CommandId, ProcessId, Role};
+pub use arguments::{Arguments, CommandLine, cut};
 pub use call::{Access, Attribute, Call, Endpoint, Operation, Protocol, Target};
 pub use exec::{Exec, Exit, Form};
 pub use flags::{Flag, Flags};
@@ -61,6 +63,12 @@ impl Event {
         Period::between(self.time, other)
     }
 
+    /// Whether it is the exec with which its command begins.
+    pub fn begins_command(&self) -> bool {
+        let is_first = |actor: &Arc<Actor>| actor.command == CommandId { pid: actor.process.pid, began: self.time };
+        matches!(self.detail, Detail::Exec(_)) && self.actor.as_ref().is_some_and(is_first)
+    }
+
     pub fn scope(&self) -> Option<&Label> {
         match &self.detail {
             Detail::Gap(gap) => gap.scope.as_ref(),
@@ -76,6 +84,8 @@ pub struct Observation {
     pub arguments: Option<Arguments>,
     /// A read of the kind that is given up first when there is no room.
     pub ordinary: bool,
+    /// The names of the rules by which a person should look at it.
+    pub findings: Vec<Label>,
 }
 
 impl Observation {
@@ -88,7 +98,7 @@ impl Observation {
 
 impl From<Event> for Observation {
     fn from(event: Event) -> Self {
-        Self { event, arguments: None, ordinary: false }
+        Self { event, arguments: None, ordinary: false, findings: Vec::new() }
     }
 }
 
@@ -97,32 +107,6 @@ impl From<Event> for Observation {
 pub struct Repeats {
     pub count: u64,
     pub last: Time,
-}
-
-/// Names one process within one boot: pids are used again, but never with the same start time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct ProcessId {
-    pub pid: u32,
-    /// Nanoseconds from boot.
-    pub start: u64,
-}
-
-/// A process, as it was when it acted.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Actor {
-    pub scope: Label,
-    pub process: ProcessId,
-    /// The process that forked it, whoever has adopted it since.
-    pub parent: ProcessId,
-    /// Effective ids.
-    pub uid: u32,
-    pub gid: u32,
-    /// The resolved executable. Empty if the process was first seen as it exited.
-    pub program: Text,
-    /// The last part of the name by which the program was run, such as `sh` for `/usr/bin/dash`.
-    pub alias: Text,
-    /// The unit in which it runs, if the scope handed its work to systemd.
-    pub handed_off: Option<Label>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

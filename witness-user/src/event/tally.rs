@@ -12,6 +12,9 @@ pub struct Tally {
     /// With repeats.
     counts: BTreeMap<(Kind, Status), u64>,
     pub braked_microseconds: u64,
+    pub commands: u64,
+    /// Without repeats, and so a measure of how long they take to read.
+    pub stored: u64,
 }
 
 impl Tally {
@@ -23,6 +26,8 @@ impl Tally {
 
     pub fn add_event(&mut self, event: &Event) {
         self.increase((event.detail.kind(), event.detail.status()), event.count());
+        self.commands = self.commands.saturating_add(event.begins_command().into());
+        self.stored = self.stored.saturating_add(1);
         if let Detail::Brake { microseconds, .. } = event.detail {
             self.braked_microseconds = self.braked_microseconds.saturating_add(microseconds);
         }
@@ -35,6 +40,8 @@ impl Tally {
         }
         let braked = later.braked_microseconds.saturating_sub(earlier.braked_microseconds);
         self.braked_microseconds = self.braked_microseconds.saturating_add(braked);
+        self.commands = self.commands.saturating_add(later.commands.saturating_sub(earlier.commands));
+        self.stored = self.stored.saturating_add(later.stored.saturating_sub(earlier.stored));
     }
 
     pub fn add(&mut self, more: &Self) {

@@ -30,6 +30,14 @@ impl Text {
         memchr::memrchr(b'/', &self.0).map_or(&self.0, |slash| &self.0[slash + 1..])
     }
 
+    /// For a script, whose backslashes are its own: they are left as they are, and a new line shows as `⏎`.
+    pub fn as_written(&self) -> String {
+        let escaped = |chunk: std::str::Utf8Chunk| {
+            format!("{}{}", Label::new(chunk.valid().replace('\n', " ⏎ ")), Self::from(chunk.invalid()))
+        };
+        self.0.utf8_chunks().map(escaped).collect()
+    }
+
     /// Where a path with `..` in it leads, unless a symlink is in the way.
     pub fn without_climbs(&self) -> Cow<'_, [u8]> {
         static CLIMB: LazyLock<Finder> = LazyLock::new(|| Finder::new("/.."));

@@ -48,7 +48,7 @@ impl Row {
         let lines: Vec<&[u8]> = entries.iter().flat_map(|entry| [&entry.receipt[..], b"\n"]).collect();
         let bodies: Vec<_> = entries.iter().map(|entry| Bytes::new(&entry.body)).collect();
         let sealed: Vec<_> = entries.iter().map(|entry| Bytes::new(&entry.sealed)).collect();
-        entries.iter().for_each(|entry| totals.add(entry.sequence, &entry.tally, entry.period));
+        entries.iter().for_each(|entry| totals.add(entry.sequence, &entry.tally, entry.period, entry.has_findings));
         Ok(Some(Self {
             index: Index {
                 first_sequence: first.sequence,

@@ -16,10 +16,10 @@ pub struct Totals {
 
 impl Totals {
     /// Takes the next receipt.
-    pub fn add(&mut self, sequence: u64, tally: &Tally, period: Period) {
+    pub fn add(&mut self, sequence: u64, tally: &Tally, period: Period, has_findings: bool) {
         self.tally.add(tally);
         self.period = Some(self.period.map_or(period, |earlier| earlier.joined(period)));
-        if tally.total(&[Kind::Gap, Kind::Clock]) > 0 {
+        if has_findings || tally.total(&[Kind::Gap, Kind::Clock]) > 0 {
             self.last_notable = sequence;
         }
     }

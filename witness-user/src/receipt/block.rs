@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Actor, Detail, Event, Repeats, Time};
+use crate::event::{Actor, CommandId, Detail, Event, Repeats, Time};
 
 /// An event and its place in the segment, from 0. Blocks split events by class; ordinals restore the ring's order.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +51,11 @@ pub fn encode(events: &[Numbered]) -> Vec<u8> {
         })
         .collect();
     postcard::to_stdvec(&Block { actors, events }).expect("every sequence in a block has a known length")
+}
+
+/// False only if none of the block's events is the command's.
+pub fn may_name(block: &[u8], command: CommandId) -> bool {
+    postcard::to_slice(&command, &mut [0; 16]).is_ok_and(|stored| memchr::memmem::find(block, stored).is_some())
 }
 
 /// `None` unless the bytes are exactly one block.

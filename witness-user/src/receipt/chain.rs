@@ -23,8 +23,10 @@ pub struct Privacy {
 
 /// A receipt and the bytes that it commits to.
 pub struct Entry {
+    pub id: ReceiptId,
     pub sequence: u64,
     pub hash: Digest,
+    pub has_findings: bool,
     pub period: Period,
     pub tally: Tally,
     /// The signed credential, as one line of JSON.
@@ -77,16 +79,16 @@ impl Chain {
             contents.statement.preview = self.privacy.preview.of(action, arguments);
         }
         let terminal = contents.statement.stop.is_some();
-        let id = entropy.uuid();
+        let (id, has_findings) = (ReceiptId(entropy.uuid()), !contents.statement.findings.is_empty());
         let receipt = Receipt {
             context: Default::default(),
             subject: Subject {
                 action: Action {
                     emitter_metadata: contents.dropped,
-                    id: ActionId(id),
+                    id: ActionId(id.0),
                     parameters_hash: Parameters::hash(&contents.body, &sealed),
                     peer_credential: contents.peer,
-                    risk: action.risk,
+                    risk: rules.risk(contents.class, &contents.statement.findings),
                     target: contents.target,
                     timestamp: contents.time,
                     name: action.name.clone(),
@@ -106,7 +108,7 @@ impl Chain {
                     },
                 },
             },
-            id: ReceiptId(id),
+            id,
             issuance_date: now,
             issuer: Issuer {
                 id: self.signer.identity().did().clone(),
@@ -119,8 +121,10 @@ impl Chain {
         let hash = Digest::of(&line);
         (self.length, self.last) = (sequence, Some(hash));
         Entry {
+            id,
             sequence,
             hash,
+            has_findings,
             period: contents.period,
             tally: contents.tally,
             receipt: line,

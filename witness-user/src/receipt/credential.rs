@@ -40,11 +40,6 @@ impl Receipt {
         &self.issuer.runtime.witness
     }
 
-    /// The start of the id, which is enough for `witness show`.
-    pub fn short_id(&self) -> ShortId {
-        ShortId(self.id.0.as_fields().0)
-    }
-
     /// The bytes that are signed and hashed.
     pub(super) fn canonical(&self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(2048);
@@ -55,6 +50,13 @@ impl Receipt {
 
 #[derive(Clone, Copy, Debug)]
 pub struct ShortId(u32);
+
+impl ReceiptId {
+    /// Its start, which is enough for `witness show`.
+    pub fn short(self) -> ShortId {
+        ShortId(self.0.as_fields().0)
+    }
+}
 
 impl fmt::Display for ShortId {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

@@ -11,9 +11,10 @@ pub enum Draft {
         time: Time,
         start: Box<Start>,
     },
-    /// At least one event, all of one class and status.
+    /// At least one event, all of one class and status, and with the same findings.
     Events {
         class: Class,
+        findings: Vec<Label>,
         events: Vec<Numbered>,
         arguments: Option<Arguments>,
     },
@@ -45,12 +46,10 @@ impl Draft {
     pub fn observations(batch: Vec<Self>) -> impl Iterator<Item = Observation> {
         let mut numbered = Vec::new();
         for draft in batch {
-            if let Self::Events { events, mut arguments, .. } = draft {
-                numbered.extend(
-                    events
-                        .into_iter()
-                        .map(|it| (it.ordinal, Observation { arguments: arguments.take(), ..it.event.into() })),
-                );
+            if let Self::Events { findings, events, mut arguments, .. } = draft {
+                numbered.extend(events.into_iter().map(|Numbered { ordinal, event }| {
+                    (ordinal, Observation { arguments: arguments.take(), findings: findings.clone(), ..event.into() })
+                }));
             }
         }
         numbered.sort_by_key(|(ordinal, _)| *ordinal);
@@ -72,8 +71,10 @@ impl Draft {
                 statement: Statement { stop: Some(stop.clone()), ..Statement::default() },
                 ..Contents::bare(Class::Stop, *time)
             },
-            Self::Events { class, events, arguments } => {
-                Contents { arguments: arguments.as_ref(), ..Contents::of_events(*class, events) }
+            Self::Events { class, findings, events, arguments } => {
+                let mut contents = Contents { arguments: arguments.as_ref(), ..Contents::of_events(*class, events) };
+                contents.statement.findings.clone_from(findings);
+                contents
             }
         }
     }

@@ -1,5 +1,5 @@
 //! Which events share a receipt. An exec or a gap has its own; the rest are grouped by class and status, so
-//! that a `grep -r` costs a few signatures.
+//! that a `grep -r` costs a few signatures. Those with findings are kept apart, for each command.
 
 use foldhash::HashMap;
 
@@ -35,17 +35,21 @@ impl Grouper {
         });
         let mut drafts: Vec<Draft> = Vec::new();
         let mut shared = HashMap::default();
-        for Observation { event, arguments, .. } in taken {
+        for Observation { event, arguments, findings, .. } in taken {
             let class = Class::of(&event.detail);
             let index = match event.detail {
                 Detail::Exec(_) | Detail::Gap(_) => drafts.len(),
-                _ => *shared.entry((class, event.detail.status())).or_insert(drafts.len()),
+                _ => {
+                    let command = event.actor.as_ref().map(|actor| actor.command);
+                    let apart = (!findings.is_empty()).then(|| (findings.clone(), command));
+                    *shared.entry((class, event.detail.status(), apart)).or_insert(drafts.len())
+                }
             };
             let numbered = Numbered { ordinal: self.next_ordinal, event };
             self.next_ordinal += 1;
             match drafts.get_mut(index) {
                 Some(Draft::Events { events, .. }) => events.push(numbered),
-                _ => drafts.push(Draft::Events { class, events: vec![numbered], arguments }),
+                _ => drafts.push(Draft::Events { class, findings, events: vec![numbered], arguments }),
             }
         }
         drafts
@@ -61,23 +65,25 @@ fn room_for(observation: &Observation) -> usize {
     let len = |text: &Text| text.bytes().len();
     let event = &observation.event;
     let scope = event.scope().map_or(0, |scope| scope.as_str().len());
-    let actor = event.actor.as_ref().map_or(0, |actor| len(&actor.program) + len(&actor.alias));
-    let texts = scope
-        + actor
-        + event.actor.iter().flat_map(|actor| &actor.handed_off).map(|unit| unit.as_str().len()).sum::<usize>();
-    match &event.detail {
+    let actor = event.actor.as_ref().map_or(0, |actor| {
+        let unit = actor.handed_off.as_ref().map_or(0, |unit| unit.as_str().len());
+        len(&actor.program) + len(&actor.alias) + actor.script.as_ref().map_or(0, len) + unit
+    });
+    let (texts, findings) =
+        (scope + actor, observation.findings.iter().map(|name| name.as_str().len() + 3).sum::<usize>());
+    let own = match &event.detail {
         Detail::Exec(exec) => {
             let arguments = observation.arguments.as_ref().map_or(0, |arguments| arguments.bytes().len());
-            RECEIPT
-                + 2 * ESCAPED * (texts + len(&exec.path) + exec.script.as_ref().map_or(0, len))
-                + len(&exec.cwd)
-                + arguments
+            let places = [&exec.input, &exec.output].into_iter().flatten().chain([&exec.cwd]).map(len).sum::<usize>();
+            RECEIPT + 2 * ESCAPED * (texts + len(&exec.path)) + places + arguments
         }
         Detail::Gap(_) => RECEIPT + ESCAPED * (texts + Gap::MAX_RECEIVER_BYTES),
         // A host, a unit or a listener has a name of at most 255 bytes.
         Detail::Call(call) => 512 + texts + call.operation.texts().map(len).sum::<usize>(),
         _ => 128 + texts,
-    }
+    };
+    // With findings, any call may be the first of a receipt.
+    findings + if findings > 0 && event.detail.call().is_some() { RECEIPT + ESCAPED * own } else { own }
 }
 
 #[cfg(test)]

@@ -98,6 +98,12 @@ impl Folder {
         !self.held.is_empty()
     }
 
+    /// All the repeats. Whatever comes next counts as the first of its kind.
+    pub fn start_afresh(&mut self) -> Vec<Observation> {
+        self.seen.fill(0);
+        self.release(None)
+    }
+
     /// The repeats of one process, or of all.
     pub fn release(&mut self, process: Option<ProcessId>) -> Vec<Observation> {
         let mut released: Vec<_> = match process {

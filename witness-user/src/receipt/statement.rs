@@ -41,6 +41,9 @@ pub struct Statement {
     /// How many events the receipt covers, repeats included.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub events: Option<u64>,
+    /// The rules by which a person should look at each of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Label>,
     /// The masked command line, if the operator asked for it in clear.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<Label>,

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use crate::event::{Detail, Event, Gap, GapCause, Label, Observation, Time};
 use crate::rules::Class;
 
-/// Any other read is kept up to half of this, a change or a connection up to three quarters, and the rest up to all.
+/// Any other read is kept up to half of this, a change or a connection up to three quarters, and the rest,
+/// findings among them, up to all.
 const MAX_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
@@ -20,6 +21,7 @@ impl Backlog {
     pub fn add(&mut self, observation: Observation) {
         let (event, bytes) = (&observation.event, observation.weight());
         let quarters = match &event.detail {
+            _ if !observation.findings.is_empty() => 4,
             _ if observation.ordinary => 0,
             Detail::Call(call) if Class::of_call(call).only_reads() => 2,
             Detail::Call(_) => 3,

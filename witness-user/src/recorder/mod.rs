@@ -1,11 +1,13 @@
 //! The loop that joins the sensor to the ledger. This thread drains the ring; the scribe's signs and stores.
 
+mod alerts;
 pub mod attend;
 mod backlog;
 pub mod control;
 pub mod doctor;
 mod office;
 mod privileges;
+mod rulebook;
 mod scribe;
 mod settings;
 mod survey;
@@ -24,13 +26,15 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 pub use settings::Settings;
 
-use crate::event::{Detail, Label, Observation, Time};
+use crate::event::{Label, Observation, Time};
 use crate::ledger::keys::Keys;
 use crate::receipt::SegmentNumber;
 use crate::receipt::repeats::{self, Folder};
+use crate::rules::Judge;
 use crate::sensor::{Host, Request, Scope, Sensor};
 use control::{Board, Control};
 use office::Office;
+use rulebook::Rulebook;
 use scribe::{Order, Scribe};
 use survey::Since;
 
@@ -40,7 +44,6 @@ const GATHER: Duration = Duration::from_millis(30);
 const HASH_PAUSE: Duration = Duration::from_millis(2);
 /// How long after activity the sensor reviews it.
 const REVIEW: Duration = Duration::from_secs(1);
-const GAP_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// Drains that may wait for the scribe. Beyond them, events wait in the ring.
 const QUEUED_DRAINS: usize = 4;
 
@@ -77,7 +80,7 @@ struct Termination {
 
 impl Termination {
     fn listen() -> Result<Self> {
-        // A terminal that closes must not end the record. The handler outlives the value.
+        // SIGHUP must not end a recorder that is still starting. The handler outlives the value.
         drop(signal(SignalKind::hangup())?);
         // Nor must a limit on the size of files, which is then a failing disk like any other.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
@@ -106,19 +109,22 @@ struct Recorder {
     review_at: Option<Instant>,
     repeats: Folder,
     release_at: Option<Instant>,
-    warned_of_gap: Option<Instant>,
+    rulebook: Rulebook,
+    judge: Judge,
+    hangup: Signal,
 }
 
 impl Recorder {
     /// The scopes are watched first, so that the first receipt's time is one from which nothing is missed.
     fn start(host: Host, mut sensor: Sensor, settings: Settings) -> Result<Self> {
-        let keys = Keys::at(&settings.keys);
+        let (keys, rulebook) = (Keys::at(&settings.keys), Rulebook::of(&settings)?);
+        let (hangup, judge) = (signal(SignalKind::hangup())?, Judge::new(rulebook.read()?)?);
         sensor.watch(&host, |scope| keys.followed(scope))?;
         let (time, idle) = (Time::now(), sensor.idle()?);
         let since = sensor.take_over()?.map_or(Since::Start { idle: &idle }, Since::Continuing);
         let (hooks, scopes) = (sensor.hooks(), sensor.scopes().iter().map(|scope| scope.label().clone()).collect());
         let board = Board::new(scopes, Label::new(hooks.set()), hooks.blind_spots().iter().map(Label::new).collect());
-        let (mut office, lock) = Office::open(host.clone(), settings, board.clone())?;
+        let (mut office, lock) = Office::open(host.clone(), settings, judge.rules().clone(), board.clone())?;
         let first = office.start_segment(&lock, time, since)?;
         drop(lock);
 
@@ -129,6 +135,7 @@ impl Recorder {
             .ok();
         privileges::settle(&host, sensor.scopes().iter().any(Scope::is_transient))?;
         control.iter().try_for_each(|control| control.serve(ledger.clone(), board.clone()))?;
+        office.alerts.start()?;
         let ((orders, received), (finished, scribe)) = (mpsc::sync_channel(QUEUED_DRAINS), oneshot::channel());
         let serve = move || finished.send(Scribe::new(office, first).serve(&received));
         std::thread::Builder::new().name("scribe".into()).spawn(serve)?;
@@ -140,7 +147,6 @@ impl Recorder {
         // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is owned.
         let ring =
             unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }.map_err(std::io::Error::from)?;
-        let (review_at, warned_of_gap) = (None, None);
         Ok(Self {
             sensor,
             ring,
@@ -150,10 +156,12 @@ impl Recorder {
             _control: control,
             first_segment,
             behind: true,
-            review_at,
+            review_at: None,
             repeats: Folder::default(),
             release_at: None,
-            warned_of_gap,
+            rulebook,
+            judge,
+            hangup,
         })
     }
 
@@ -185,6 +193,7 @@ impl Recorder {
             biased;
             value = end => return Ok(Some(value)),
             result = &mut self.scribe => return Err(scribe_failure(result)),
+            _ = self.hangup.recv() => self.reload().await?,
             () = sleep_until(self.review_at.unwrap_or_else(Instant::now)), if self.review_at.is_some() => {
                 self.sensor.review()?;
                 self.review_at = self.sensor.awaits_review().then(|| Instant::now() + REVIEW);
@@ -238,26 +247,48 @@ impl Recorder {
         if observations.is_empty() {
             return Ok(());
         }
-        if self.warned_of_gap.is_none_or(|warned| warned.elapsed() > GAP_WARNING_INTERVAL)
-            && let Some(Detail::Gap(gap)) =
-                observations.iter().map(|it| &it.event.detail).find(|it| matches!(it, Detail::Gap(_)))
-        {
-            log::warn!("gap: {}", gap.explanation());
-            self.warned_of_gap = Some(Instant::now());
-        }
         self.board.lock().drained(&observations);
         let since = observations[0].event.time;
-        let folded = self.repeats.fold(observations);
+        let mut folded = self.repeats.fold(observations);
+        if self.judge_all(&mut folded) {
+            // What came after a finding may be one too, though it was none before.
+            let mut released = self.repeats.start_afresh();
+            self.judge_all(&mut released);
+            folded.extend(released);
+        }
         // Early enough to be committed in time.
         let release_at = self.release_at.unwrap_or_else(|| Instant::now() + repeats::LONGEST_WAIT - 10 * REVIEW);
         self.release_at = self.repeats.is_holding().then_some(release_at);
         self.store(folded, since).await
     }
 
+    /// Returns whether there were any findings.
+    fn judge_all(&mut self, observations: &mut [Observation]) -> bool {
+        observations.iter_mut().fold(false, |any, observation| {
+            observation.findings = self.judge.findings(&observation.event);
+            observation.ordinary &= observation.findings.is_empty();
+            any || !observation.findings.is_empty()
+        })
+    }
+
     async fn release_repeats(&mut self) -> Result<()> {
-        let released = self.repeats.release(None);
+        let mut released = self.repeats.release(None);
+        self.judge_all(&mut released);
         self.release_at = None;
         self.store(released, Time::now()).await
+    }
+
+    /// All that came before the signal is judged by the old rules.
+    async fn reload(&mut self) -> Result<()> {
+        self.catch_up().await?;
+        match self.rulebook.read().and_then(|rules| self.judge.change_rules(rules)) {
+            Ok(()) => {
+                self.repeats = Folder::default();
+                self.order(Order::Adopt(self.judge.rules().clone())).await?;
+            }
+            Err(error) => log::warn!("{error:#}; the old rules stay in force"),
+        }
+        Ok(())
     }
 
     /// `since` is when the first of them was due.

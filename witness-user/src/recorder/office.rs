@@ -1,11 +1,13 @@
 //! Starting, filling and closing one writer's segments.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use uuid::Uuid;
 
 use super::Settings;
+use super::alerts::Alerts;
 use super::control::{Board, LastReceipt};
 use super::survey::{Since, Survey};
 use crate::event::{Label, Observation, Time};
@@ -30,11 +32,13 @@ pub struct Office {
     pub ledger: Ledger,
     pub keys: Keys,
     pub board: Board,
+    pub alerts: Alerts,
+    /// For the next segment.
+    pub rules: Arc<Rules>,
     id: Uuid,
     directory: LedgerDirectory,
     writer_keys: WriterKeys,
     survey: Survey,
-    rules: Rules,
     privacy: Privacy,
     host: Host,
     /// The last head could not be written.
@@ -48,13 +52,14 @@ pub struct OpenSegment {
     writer: SegmentWriter,
     chain: Chain,
     grouper: Grouper,
+    rules: Arc<Rules>,
     /// The midnight, UTC, at which it rolls.
     pub expires: Time,
 }
 
 impl OpenSegment {
-    pub fn is_due(&self, now: Time) -> bool {
-        now >= self.expires || self.writer.bytes() >= MAX_SEGMENT_BYTES
+    pub fn is_due(&self, now: Time, rules: &Arc<Rules>) -> bool {
+        now >= self.expires || !Arc::ptr_eq(&self.rules, rules) || self.writer.bytes() >= MAX_SEGMENT_BYTES
     }
 
     /// Receipts that have been signed, whether or not they were stored.
@@ -74,7 +79,7 @@ fn sign(chain: &mut Chain, batches: &[Vec<Draft>], rules: &Rules) -> Vec<Vec<Ent
 
 impl Office {
     /// Makes sure of the keys and the ledger, and returns still holding the keys' lock.
-    pub fn open(host: Host, settings: Settings, board: Board) -> Result<(Self, KeysLock)> {
+    pub fn open(host: Host, settings: Settings, rules: Arc<Rules>, board: Board) -> Result<(Self, KeysLock)> {
         let (ledger, keys) = (Ledger::at(settings.ledger), Keys::at(settings.keys));
         let foreign = || {
             format!(
@@ -103,12 +108,13 @@ impl Office {
         }
         keys.heads().register(&ledger, id)?;
 
-        let (survey, rules, privacy) = (Survey::default(), Rules::built_in(), settings.privacy);
+        let (survey, alerts, privacy) = (Survey::default(), Alerts::new(settings.webhook), settings.privacy);
         Ok((
             Self {
                 ledger,
                 keys,
                 board,
+                alerts,
                 id,
                 directory,
                 writer_keys,
@@ -167,16 +173,18 @@ impl Office {
         let batches = sign(&mut chain, &drafts, &self.rules);
         let writer = SegmentWriter::create(&self.ledger, number, &wrapped, &batches)?;
         self.note_stored(number, &batches, false);
+        self.alerts.stored(&drafts, &batches, &self.rules);
         self.write_head();
         let expires = Time((time.0.div_euclid(DAY_MICROSECONDS) + 1) * DAY_MICROSECONDS);
-        Ok(OpenSegment { number, writer, chain, grouper, expires })
+        Ok(OpenSegment { number, writer, chain, grouper, rules: self.rules.clone(), expires })
     }
 
     /// After an error the commit is uncertain, and the segment must be given up.
     pub fn store(&mut self, segment: &mut OpenSegment, drafts: &[Vec<Draft>]) -> Result<()> {
-        let batches = sign(&mut segment.chain, drafts, &self.rules);
+        let batches = sign(&mut segment.chain, drafts, &segment.rules);
         self.directory.check_in_place()?;
         segment.writer.commit(&batches)?;
+        self.alerts.stored(drafts, &batches, &segment.rules);
         self.note_stored(
             segment.number,
             &batches,
@@ -209,7 +217,11 @@ impl Office {
         self.board.lock().status.last_receipt = Some(LastReceipt { segment, sequence, time: Time::now() });
         self.unwritten_head =
             Some(Head { closed, end: End { hash, segment, sequence }, format: FORMAT, ledger: self.id });
-        if closed || self.head_is_due_in() == Some(Duration::ZERO) {
+        if closed { self.write_head() } else { self.write_head_if_due() }
+    }
+
+    pub fn write_head_if_due(&mut self) {
+        if self.head_is_due_in() == Some(Duration::ZERO) {
             self.write_head();
         }
     }

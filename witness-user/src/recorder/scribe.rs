@@ -1,6 +1,7 @@
 //! The thread that signs and stores. When the disk fails it gives up its segment, keeps what it can in memory,
 //! counts the rest, and goes on in a new segment as soon as one can be made.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ use crate::event::{Label, Observation, Time};
 use crate::ledger::Space;
 use crate::ledger::keys::KeysLock;
 use crate::receipt::{Draft, Idle, SegmentNumber, Stop};
+use crate::rules::Rules;
 
 /// How often a failing disk is tried, and what was dropped for want of room is declared.
 const RETRY: Duration = Duration::from_secs(1);
@@ -24,6 +26,8 @@ pub enum Order {
     Record(Vec<Observation>),
     /// For each scope, the units that are followed for it.
     Remember(Vec<(Label, Vec<String>)>),
+    /// What follows was judged by these, and belongs in a new segment.
+    Adopt(Arc<Rules>),
     /// Answered once all before it is committed, or kept for later.
     Flush(oneshot::Sender<()>),
     /// Keeps other writers from starting until the segment is closed. Otherwise one could see this writer as
@@ -89,13 +93,14 @@ impl Scribe {
                 is_last,
             );
             self.office.board.lock().served(count);
-            if self.office.head_is_due_in().is_some_and(|wait| wait.is_zero() || matches!(next, Some(Order::Flush(_))))
-            {
-                self.office.write_head();
-            }
+            self.office.write_head_if_due();
             match next {
                 Some(Order::Remember(followed)) => self.remember(&followed),
-                Some(Order::Flush(done)) => drop(done.send(())),
+                Some(Order::Adopt(rules)) => self.adopt(rules),
+                Some(Order::Flush(done)) => {
+                    self.office.write_head();
+                    let _nobody_waits = done.send(());
+                }
                 Some(Order::PrepareToStop(done)) => {
                     self.stopping = Some(self.office.keys.lock()?);
                     let _nobody_waits = done.send(());
@@ -151,6 +156,7 @@ impl Scribe {
         let State::Writing(open) = &self.state else { return };
         log::warn!("{error:#}; events are kept or counted until a new segment can be written");
         self.office.board.lock().status.storage_fault = Some(Label::new(format_args!("{error:#}")));
+        self.office.alerts.disk_failed();
         self.space.release_reserve();
         let retry_at = Instant::now() + self.pause;
         self.pause = (2 * self.pause).clamp(RETRY, LONGEST_RETRY);
@@ -187,7 +193,7 @@ impl Scribe {
     fn roll_if_due(&mut self) {
         let time = Time::now();
         let State::Writing(open) = &mut self.state else { return };
-        if self.stopping.is_none() && open.is_due(time) {
+        if self.stopping.is_none() && open.is_due(time, &self.office.rules) {
             let rolled = self.office.keys.lock().and_then(|lock| {
                 self.office.close(open, time, Stop { continued: true, idle: Vec::new() })?;
                 self.office.start_segment(&lock, time, Since::Continuing(open.number))
@@ -196,6 +202,14 @@ impl Scribe {
                 Ok(next) => **open = next,
                 Err(error) => self.fail(error, Vec::new()),
             }
+        }
+    }
+
+    fn adopt(&mut self, rules: Arc<Rules>) {
+        self.office.rules = rules;
+        self.roll_if_due();
+        if let State::Writing(open) = &self.state {
+            log::info!("reloaded the rules, into segment {}", open.number);
         }
     }
 

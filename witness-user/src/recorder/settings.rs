@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::offsite::Address;
 use crate::receipt::Privacy;
 use crate::sensor::HookSet;
 
@@ -13,6 +14,9 @@ pub struct Settings {
     pub ledger: PathBuf,
     #[serde(with = "os_path")]
     pub keys: PathBuf,
+    /// `None` for the default file, if there is one.
+    pub rules: Option<PathBuf>,
+    pub webhook: Option<Address>,
     pub privacy: Privacy,
     /// `None` for the better set that works here.
     pub hooks: Option<HookSet>,

@@ -1,11 +1,29 @@
-//! From an event to its action type and risk. Pure, and reads only what is recorded in clear.
+//! From events to action types, risks and findings. Pure, and reads only what is recorded in clear.
+
+mod class;
+mod condition;
+mod deed;
+mod downloads;
+mod file;
+mod judge;
+mod layer;
+mod pattern;
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use anyhow::{Result, bail};
-use serde::Deserialize;
+pub use class::Class;
+pub use file::DEFAULT_FILE;
+pub use judge::Judge;
+pub use layer::Mistake;
 
-use crate::event::{Access, Call, Detail, Flag, Flags, Form, GapCause, Label, Operation, Protocol, words};
+use crate::event::{Label, words};
+use condition::Condition;
+use pattern::Patterns;
+
+const BUILT_IN: &str = include_str!("default.toml");
+/// Stands between the layers of a rules text. TOML cannot hold it.
+const SEPARATOR: char = '\0';
 
 words! {
     /// The Agent Receipts levels, lowest first.
@@ -18,137 +36,84 @@ words! {
 }
 
 words! {
-    /// What the rules give an action type to: a class of events, or one end of a segment.
-    Class {
-        Shell = "shell",
-        Inline = "inline",
-        Launch = "launch",
-        Fork = "fork",
-        Exit = "exit",
-        HandOff = "hand-off",
-        Move = "move",
-        SetUid = "setuid",
-        Trace = "trace",
-        Signal = "signal",
-        Mount = "mount",
-        Bpf = "bpf",
-        Connect = "connect",
-        Listen = "listen",
-        Socket = "socket",
-        Delete = "delete",
-        Rmdir = "rmdir",
-        Rename = "rename",
-        Link = "link",
-        Attribute = "attribute",
-        Mkdir = "mkdir",
-        Create = "create",
-        Write = "write",
-        Read = "read",
-        List = "list",
-        Locate = "locate",
-        Brake = "brake",
-        Clock = "clock",
-        Loss = "loss",
-        Gap = "gap",
-        Start = "start",
-        Stop = "stop",
+    /// The question that a finding answers.
+    Topic {
+        Secrets = "secrets",
+        Persistence = "persistence",
     }
 }
 
-impl Class {
-    pub fn of(detail: &Detail) -> Self {
-        match detail {
-            Detail::Fork => Self::Fork,
-            Detail::Exit(_) => Self::Exit,
-            Detail::Exec(exec) => match exec.form {
-                Form::Command | Form::ShellScript => Self::Shell,
-                Form::Inline => Self::Inline,
-                Form::Script | Form::Program => Self::Launch,
-            },
-            Detail::Call(call) => Self::of_call(call),
-            Detail::Gap(gap) if matches!(gap.cause, GapCause::Overflow | GapCause::Skipped | GapCause::Storage) => {
-                Self::Loss
-            }
-            Detail::Gap(_) => Self::Gap,
-            Detail::Brake { .. } => Self::Brake,
-            Detail::Clock { .. } => Self::Clock,
-        }
-    }
-
-    pub fn of_call(Call { operation, flags, .. }: &Call) -> Self {
-        match operation {
-            Operation::Open { access, .. } => Self::of_open(*access, *flags),
-            Operation::FailedExec { .. } => Self::Launch,
-            Operation::Delete { .. } if flags.has(Flag::Directory) => Self::Rmdir,
-            Operation::Delete { .. } => Self::Delete,
-            Operation::Mkdir { .. } => Self::Mkdir,
-            Operation::Rename { .. } => Self::Rename,
-            Operation::Link { .. } => Self::Link,
-            Operation::Attribute { .. } => Self::Attribute,
-            Operation::Connect(endpoint) if endpoint.protocol == Protocol::Unix => Self::Socket,
-            Operation::Connect(_) => Self::Connect,
-            Operation::Listen(_) => Self::Listen,
-            Operation::SetUid { .. } => Self::SetUid,
-            Operation::Trace(_) => Self::Trace,
-            Operation::Signal { .. } => Self::Signal,
-            Operation::Mount { .. } | Operation::Unmount { .. } => Self::Mount,
-            Operation::Bpf { .. } => Self::Bpf,
-            Operation::Move { .. } => Self::Move,
-            Operation::HandOff { .. } => Self::HandOff,
-        }
-    }
-
-    fn of_open(access: Access, flags: Flags) -> Self {
-        if flags.has(Flag::PathOnly) {
-            Self::Locate
-        } else if flags.has(Flag::Created) {
-            Self::Create
-        } else if access != Access::Read || flags.has(Flag::Truncate) {
-            // Linux empties a file for `O_RDONLY | O_TRUNC` too.
-            Self::Write
-        } else if flags.has(Flag::Directory) {
-            Self::List
-        } else {
-            Self::Read
-        }
-    }
-
-    /// Whether its events leave everything as it was.
-    pub fn only_reads(self) -> bool {
-        matches!(self, Self::Read | Self::List | Self::Locate)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Action {
-    #[serde(rename = "type")]
     pub name: Label,
     pub risk: Risk,
 }
 
-/// A rules text that gives every class an action.
+/// When a person should look.
+#[derive(Clone)]
+pub struct Rule {
+    pub name: Label,
+    pub why: Label,
+    pub risk: Risk,
+    pub topic: Option<Topic>,
+    /// It holds only once the same command has had a finding of this topic.
+    pub after: Option<Topic>,
+    /// It holds only from this many events of one command on.
+    pub count: u64,
+    pub silences: Vec<Silence>,
+    /// Any one is enough.
+    when: Vec<Condition>,
+}
+
+impl Rule {
+    /// Than the same rule before a layer, which can only add to it.
+    pub fn is_stricter_than(&self, before: &Self) -> bool {
+        self.risk > before.risk || self.count < before.count || self.when.len() > before.when.len()
+    }
+}
+
+#[derive(Clone)]
+pub struct Silence {
+    pub reason: Label,
+    when: Vec<Condition>,
+}
+
+impl Silence {
+    pub fn is_total(&self) -> bool {
+        self.when.iter().any(Condition::always_holds)
+    }
+}
+
+/// Layers of TOML, of which the first gives every class an action and each other adds, raises or silences.
+#[derive(Clone, Default)]
 pub struct Rules {
     text: String,
     actions: BTreeMap<Class, Action>,
+    rules: BTreeMap<Label, Rule>,
+    /// Whose connections bring no download.
+    trusted: Vec<Condition>,
+    /// Programs whose output is a download if their input is.
+    carriers: Vec<Patterns>,
 }
 
 impl Rules {
     pub fn built_in() -> Self {
-        Self::parse(include_str!("default.toml")).expect("the built-in rules are tested")
+        static PARSED: LazyLock<Rules> = LazyLock::new(|| Rules::default().with(BUILT_IN).expect("they are tested"));
+        PARSED.clone()
     }
 
-    fn parse(text: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct File {
-            actions: BTreeMap<Class, Action>,
-        }
-        let File { actions } = toml::from_str(text)?;
-        if let Some(class) = Class::ALL.iter().find(|class| !actions.contains_key(class)) {
-            bail!("the rules give no action for `{class}`");
-        }
-        Ok(Self { text: text.to_owned(), actions })
+    /// From what [`Self::text`] gave.
+    pub fn stored(text: &str) -> Result<Self, Mistake> {
+        let mut layers = text.split(SEPARATOR).peekable();
+        let first = layers.next_if_eq(&BUILT_IN).map_or_else(Self::default, |_| Self::built_in());
+        layers.try_fold(first, Self::with)
+    }
+
+    pub fn with(mut self, layer: &str) -> Result<Self, Mistake> {
+        layer::apply(layer, &mut self)?;
+        self.text.extend((!self.text.is_empty()).then_some(SEPARATOR));
+        self.text.push_str(layer);
+        Ok(self)
     }
 
     /// As each segment stores it.
@@ -159,32 +124,18 @@ impl Rules {
     pub fn action(&self, class: Class) -> &Action {
         &self.actions[&class]
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::{Class, Rules};
-    use crate::event::{Access, Flag, Flags};
-
-    fn action_of(access: Access, flags: &[Flag]) -> String {
-        let flags = flags.iter().fold(Flags::default(), |flags, flag| flags.with(*flag, true));
-        let class = Class::of_open(access, flags);
-        Rules::built_in().action(class).name.to_string()
+    pub fn rule(&self, name: &Label) -> Option<&Rule> {
+        self.rules.get(name)
     }
 
-    #[test]
-    fn an_open_is_classed_by_what_it_can_do_to_the_file() {
-        assert_eq!(action_of(Access::Read, &[]), "filesystem.file.read");
-        assert_eq!(action_of(Access::Read, &[Flag::Directory]), "filesystem.directory.list");
-        assert_eq!(action_of(Access::Read, &[Flag::Truncate]), "filesystem.file.modify");
-        assert_eq!(action_of(Access::ReadWrite, &[]), "filesystem.file.modify");
-        assert_eq!(action_of(Access::Write, &[Flag::Created, Flag::Truncate]), "filesystem.file.create");
-        assert_eq!(action_of(Access::Read, &[Flag::PathOnly, Flag::Truncate]), "local.witness.file.locate");
+    /// By name.
+    pub fn all(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.values()
     }
 
-    #[test]
-    fn rules_that_leave_a_class_out_are_refused() {
-        let error = Rules::parse(&Rules::built_in().text().replace("\nfork =", "\n# fork =")).err().unwrap();
-        assert_eq!(error.to_string(), "the rules give no action for `fork`");
+    /// A finding raises the risk of its class, and never lowers it.
+    pub fn risk(&self, class: Class, findings: &[Label]) -> Risk {
+        findings.iter().filter_map(|name| Some(self.rule(name)?.risk)).fold(self.action(class).risk, Risk::max)
     }
 }

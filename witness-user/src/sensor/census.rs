@@ -44,12 +44,13 @@ impl Running {
 }
 
 /// Those that have a lane of their own or an ancestor with one, since a descendant is watched wherever it has moved.
+/// Parents come before their children.
 pub fn with_lanes(all: &[Running], own_lane: impl Fn(&Running) -> Option<u32>) -> Vec<(&Running, u32)> {
     let by_pid: HashMap<_, _> = all.iter().map(|process| (process.pid, (process.parent, own_lane(process)))).collect();
-    let lane = |pid| {
-        // The list is no snapshot, so its parents could form a loop.
-        let line = std::iter::successors(by_pid.get(&pid), |(parent, _)| by_pid.get(parent));
-        line.take(all.len()).find_map(|(_, lane)| *lane)
-    };
-    all.iter().filter_map(|process| Some((process, lane(process.pid)?))).collect()
+    // The list is no snapshot, so its parents could form a loop.
+    let line = |pid| std::iter::successors(by_pid.get(&pid), |(parent, _)| by_pid.get(parent)).take(all.len());
+    let lane = |pid| line(pid).find_map(|(_, lane)| *lane);
+    let mut watched: Vec<_> = all.iter().filter_map(|process| Some((process, lane(process.pid)?))).collect();
+    watched.sort_by_cached_key(|(process, _)| line(process.pid).count());
+    watched
 }

@@ -93,10 +93,10 @@ impl Sensor {
         let mut cgroups = Vec::new();
         for (index, scope) in (0..).zip(&self.scopes) {
             // Names first, then ids, so that a cgroup which is made in between is not missed.
-            scope.names().iter().try_for_each(|name| self.tables.awaited.insert(name, index, 0))?;
+            scope.names().iter().try_for_each(|name| self.tables.awaited.insert(name, &index, 0))?;
             for cgroup in scope.cgroups() {
                 // One that has gone since it was listed has no id.
-                cgroup.id().iter().try_for_each(|id| self.tables.cgroups.insert(id, index, 0))?;
+                cgroup.id().iter().try_for_each(|id| self.tables.cgroups.insert(id, &index, 0))?;
                 cgroups.push((cgroup, index));
             }
             for unit in followed(scope.label())?.iter().filter_map(|label| Unit::of_label(label)) {

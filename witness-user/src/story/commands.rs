@@ -1,160 +1,190 @@
-//! Events gathered under the commands that caused them. A command is one exec, with all that its process and
-//! that process's forks did until they ran another program.
+//! Events gathered under the commands that caused them. A command has all that descends from it, however late.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Recorded, Sealed};
-use crate::event::{Actor, Call, Detail, Exec, Exit, Label, Operation, ProcessId, Text, Time};
-use crate::receipt::ShortId;
-use crate::rules::{Class, Risk};
+use super::{Ending, Program, Recorded, Started};
+use crate::event::{Actor, CommandId, Detail, Event, Exit, Form, ProcessId, Role, Text, Time};
 
+/// One thing that an agent ran, or the agent's own processes.
 pub struct Command {
+    pub id: CommandId,
     pub time: Time,
-    pub actor: Arc<Actor>,
-    /// `None` if the process was already running when the reading begins.
-    pub started: Option<Started>,
-    /// The index of the command that ran it.
-    pub parent: Option<usize>,
-    pub end: Option<(Time, Ending)>,
-    /// The rest covers only the events that were wanted.
+    /// Its first exec, unless that was not found.
+    pub opening: Option<Arc<Started>>,
+    /// The program that started it, if that was watched.
+    pub run_by: Option<Arc<Actor>>,
+    /// A parent comes before its children.
+    pub programs: Vec<Program>,
+    /// Of its first process.
+    pub end: Option<(Time, Exit)>,
+    /// When the last of its processes ended, so far.
+    pub last_exit: Option<Time>,
     pub wanted: bool,
-    pub forks: u64,
-    /// The calls that say no more than a path.
-    pub touched: BTreeMap<Touch, HashSet<Text>>,
-    pub other_calls: BTreeSet<(Class, Call)>,
+    /// None of its events was skipped for speed.
+    pub is_whole: bool,
+    /// The program of each of its running processes.
+    running: HashMap<ProcessId, usize>,
+    place: usize,
 }
 
 impl Command {
-    fn add_call(&mut self, call: &Call) {
-        let class = Class::of_call(call);
-        match &call.operation {
-            Operation::Open { path, .. }
-            | Operation::FailedExec { path }
-            | Operation::Delete { path }
-            | Operation::Mkdir { path } => {
-                let paths = self.touched.entry(Touch { error: call.error.clone(), class }).or_default();
-                if !paths.contains(path) {
-                    paths.insert(path.clone());
-                }
-            }
-            _ => drop(self.other_calls.insert((class, call.clone()))),
-        }
+    /// The agent's own first program, if this is the agent. A launcher such as `env` may come before it.
+    pub fn agent(&self) -> Option<&Program> {
+        let leads = |program: &&Program| program.actor.process.pid == self.id.pid;
+        let leader = self.programs.iter().rfind(leads).or(self.programs.first());
+        leader.filter(|leader| leader.actor.role == Role::Agent)
     }
-}
 
-pub struct Started {
-    pub short_id: ShortId,
-    pub risk: Risk,
-    pub exec: Exec,
-    pub arguments: Option<Sealed>,
-}
+    pub fn is_agent(&self) -> bool {
+        self.agent().is_some() || self.opening.as_ref().is_some_and(|opening| opening.actor.role == Role::Agent)
+    }
 
-#[derive(Clone, Copy)]
-pub enum Ending {
-    Exit(Exit),
-    /// The process ran another program.
-    Replaced,
-}
+    /// Of its programs, each once, without the shells that only carried them.
+    pub fn names(&self) -> Vec<Text> {
+        let is_carrier = |it: &&Program| it.started.as_ref().is_some_and(|started| started.exec.form == Form::Command);
+        let (mut seen, first) = (HashSet::default(), self.programs.iter().take_while(is_carrier).count());
+        let names =
+            self.programs.iter().skip(first.min(self.programs.len().saturating_sub(1))).map(|it| it.actor.name());
+        names.filter(|name| !name.is_empty() && seen.insert(name.clone())).collect()
+    }
 
-/// A way of using files. Successes sort first, and changes before reads.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Touch {
-    pub error: Option<Label>,
-    pub class: Class,
-}
+    pub fn has_failed(&self) -> bool {
+        self.end.is_some_and(|(_, exit)| exit != Exit::Code(0))
+    }
 
-#[derive(Default)]
-pub struct Commands {
-    list: Vec<Command>,
-    /// The command of each running process. Several scopes and boots can share a ledger.
-    running: HashMap<(Label, ProcessId), usize>,
-}
+    pub fn is_running(&self) -> bool {
+        !self.running.is_empty()
+    }
 
-impl Commands {
-    /// Takes every event, in order, so that those which are `wanted` are credited to the right command.
-    pub fn add(&mut self, recorded: Recorded, wanted: bool) {
-        let event = recorded.event;
-        let Some(actor) = &event.actor else { return };
-        if !wanted && matches!(event.detail, Detail::Call(_) | Detail::Gap(_)) {
-            return;
-        }
-        let index = match &event.detail {
-            Detail::Exec(exec) => self.start(recorded, actor, exec),
-            _ => self.command_for(actor, event.time, event.detail == Detail::Fork),
+    /// Whether it was seen from its first exec to its last exit.
+    pub fn is_over(&self) -> bool {
+        self.opening.is_some() && self.end.is_some() && !self.is_running()
+    }
+
+    fn add(&mut self, recorded: Recorded, actor: &Arc<Actor>, wanted: bool) {
+        let Event { time, detail, .. } = recorded.event;
+        let index = match detail {
+            Detail::Exec(exec) => self.start(recorded, Started::of(recorded, actor, exec)),
+            Detail::Fork => {
+                let parent =
+                    Actor { process: actor.parent, parent: ProcessId { pid: 0, start: 0 }, ..Actor::clone(actor) };
+                let index = self.program_of(&Arc::new(parent), *time);
+                self.running.insert(actor.process, index);
+                index
+            }
+            _ => self.program_of(actor, *time),
         };
-        let command = &mut self.list[index];
-        command.wanted |= wanted;
-        match &event.detail {
-            Detail::Fork => command.forks += u64::from(wanted),
-            Detail::Call(call) => command.add_call(call),
+        let program = &mut self.programs[index];
+        program.wanted |= wanted;
+        self.wanted |= wanted;
+        match detail {
+            Detail::Fork => program.forks += u64::from(wanted),
+            Detail::Call(call) => program.add_call(recorded, call),
             Detail::Exit(exit) => {
-                if command.actor.process == actor.process {
-                    command.end = Some((event.time, Ending::Exit(*exit)));
+                if program.actor.process == actor.process {
+                    program.end = Some((*time, Ending::Exit(*exit)));
                 }
-                self.running.remove(&(actor.scope.clone(), actor.process));
+                self.end = self.end.or((actor.process.pid == self.id.pid).then_some((*time, *exit)));
+                self.last_exit = Some(*time);
+                self.running.remove(&actor.process);
             }
             _ => {}
         }
     }
 
-    /// The command that an event's process belongs to so far.
-    pub fn of(&self, actor: &Actor) -> Option<usize> {
-        self.running.get(&(actor.scope.clone(), actor.process)).copied()
+    fn start(&mut self, recorded: Recorded, started: Arc<Started>) -> usize {
+        let (time, actor) = (recorded.event.time, started.actor.clone());
+        // A process that was found running has no fork.
+        let parent = self.running.get(&actor.process).or(self.running.get(&actor.parent)).copied();
+        if let Some(replaced) = parent.map(|it| &mut self.programs[it]).filter(|it| it.actor.process == actor.process) {
+            replaced.end = Some((time, Ending::Replaced));
+        }
+        if recorded.event.begins_command() {
+            self.opening = Some(started.clone());
+        }
+        self.push(Program::new(time, actor, Some(started), parent))
+    }
+
+    fn program_of(&mut self, actor: &Arc<Actor>, time: Time) -> usize {
+        // Another program means that an exec was lost, or lies outside the reading.
+        let known =
+            self.running.get(&actor.process).filter(|index| self.programs[**index].actor.program == actor.program);
+        known.copied().unwrap_or_else(|| self.push(Program::new(time, actor.clone(), None, None)))
+    }
+
+    fn push(&mut self, program: Program) -> usize {
+        self.running.insert(program.actor.process, self.programs.len());
+        self.programs.push(program);
+        self.programs.len() - 1
+    }
+}
+
+#[derive(Default)]
+pub struct Commands {
+    by_id: HashMap<CommandId, Command>,
+    /// The command for which each running process last forked or exec'd.
+    working_for: HashMap<ProcessId, CommandId>,
+    seen: usize,
+}
+
+impl Commands {
+    /// Takes every event, in order, so that those which are `wanted` are credited to the right program.
+    pub fn add(&mut self, recorded: Recorded, wanted: bool) {
+        let Event { actor: Some(actor), detail, time, .. } = recorded.event else { return };
+        let former = match detail {
+            Detail::Fork | Detail::Exec(_) => self.working_for.insert(actor.process, actor.command),
+            Detail::Exit(_) => self.working_for.remove(&actor.process),
+            _ if wanted => None,
+            _ => return,
+        };
+        let former = former.filter(|former| *former != actor.command).and_then(|former| self.by_id.get_mut(&former));
+        let run_by =
+            former.and_then(|former| Some(former.programs[former.running.remove(&actor.process)?].actor.clone()));
+        let command = self.entry(actor.command, *time);
+        command.run_by = command.run_by.take().or(run_by);
+        command.add(recorded, actor, wanted);
+        if !command.wanted && command.is_over() {
+            self.by_id.remove(&actor.command);
+        }
+    }
+
+    pub(super) fn entry(&mut self, id: CommandId, now: Time) -> &mut Command {
+        self.by_id.entry(id).or_insert_with(|| {
+            self.seen += 1;
+            Command {
+                id,
+                time: if id.began == CommandId::UNKNOWN_TIME { now } else { id.began },
+                opening: None,
+                run_by: None,
+                programs: Vec::new(),
+                end: None,
+                last_exit: None,
+                wanted: false,
+                is_whole: true,
+                running: HashMap::default(),
+                place: self.seen,
+            }
+        })
+    }
+
+    pub fn get(&self, id: CommandId) -> Option<&Command> {
+        self.by_id.get(&id)
+    }
+
+    pub fn remove(&mut self, id: CommandId) -> Option<Command> {
+        self.by_id.remove(&id)
+    }
+
+    pub(super) fn all_mut(&mut self) -> impl Iterator<Item = &mut Command> {
+        self.by_id.values_mut()
     }
 
     /// In the order in which they were first seen.
-    pub fn into_list(self) -> Vec<Command> {
-        self.list
-    }
-
-    fn start(&mut self, recorded: Recorded, actor: &Arc<Actor>, exec: &Exec) -> usize {
-        let (time, receipt, parent) = (recorded.event.time, recorded.receipt, self.of(actor));
-        if let Some(replaced) = parent.map(|index| &mut self.list[index]).filter(|it| it.actor.process == actor.process)
-        {
-            replaced.end = Some((time, Ending::Replaced));
-        }
-        let started = Started {
-            short_id: receipt.short_id(),
-            risk: receipt.action().risk,
-            exec: exec.clone(),
-            arguments: recorded.arguments(),
-        };
-        self.push(time, actor.clone(), Some(started), parent)
-    }
-
-    fn command_for(&mut self, actor: &Arc<Actor>, time: Time, is_fork: bool) -> usize {
-        // Another program means that an exec was lost, or lies outside the reading.
-        let runs_its_program = |index: &usize| self.list[*index].actor.program == actor.program;
-        if !is_fork {
-            return self
-                .of(actor)
-                .filter(runs_its_program)
-                .unwrap_or_else(|| self.push(time, actor.clone(), None, None));
-        }
-        let parent = Actor { process: actor.parent, parent: ProcessId { pid: 0, start: 0 }, ..Actor::clone(actor) };
-        let index =
-            self.of(&parent).filter(runs_its_program).unwrap_or_else(|| self.push(time, Arc::new(parent), None, None));
-        self.running.insert((actor.scope.clone(), actor.process), index);
-        index
-    }
-
-    fn push(&mut self, time: Time, actor: Arc<Actor>, started: Option<Started>, parent: Option<usize>) -> usize {
-        self.running.insert((actor.scope.clone(), actor.process), self.list.len());
-        let (touched, other_calls) = Default::default();
-        self.list.push(Command {
-            time,
-            actor,
-            started,
-            parent,
-            end: None,
-            wanted: false,
-            forks: 0,
-            touched,
-            other_calls,
-        });
-        self.list.len() - 1
+    pub(super) fn wanted(&self) -> Vec<&Command> {
+        let mut wanted: Vec<_> = self.by_id.values().filter(|command| command.wanted).collect();
+        wanted.sort_by_key(|command| command.place);
+        wanted
     }
 }

@@ -8,10 +8,22 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobMatcher};
 use memchr::memmem::Finder;
 
+use super::contacts::is_contact;
 use super::{Recorded, Segment};
-use crate::event::{Detail, Event, Kind, Label, Period, Status, Text};
-use crate::receipt::Receipt;
-use crate::rules::Risk;
+use crate::event::{CommandId, Detail, Event, Kind, Label, Period, Status, Text};
+use crate::receipt::{Receipt, block};
+use crate::rules::{Class, Risk, Topic};
+
+/// What a question is about, where no plain filter would say it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Findings,
+    /// The findings of one topic.
+    Topic(Topic),
+    Network,
+    /// To files, and only those that were made.
+    Changes,
+}
 
 #[derive(Clone)]
 pub struct Filter {
@@ -25,12 +37,14 @@ pub struct Filter {
     pub programs: Vec<PathPattern>,
     pub paths: Vec<PathPattern>,
     pub scopes: Vec<Label>,
+    pub subject: Option<Subject>,
+    pub command: Option<CommandId>,
 }
 
 impl Default for Filter {
     fn default() -> Self {
-        let (kinds, actions, programs, paths, scopes) = Default::default();
-        Self { period: Period::ALWAYS, kinds, actions, risk: None, status: None, programs, paths, scopes }
+        let (kinds, actions, risk, status, programs, paths, scopes, subject, command) = Default::default();
+        Self { period: Period::ALWAYS, kinds, actions, risk, status, programs, paths, scopes, subject, command }
     }
 }
 
@@ -39,30 +53,60 @@ fn any_or_none<T>(values: &[T], passes: impl Fn(&T) -> bool) -> bool {
 }
 
 impl Filter {
-    pub fn passes(&self, Recorded { event, receipt, .. }: Recorded) -> bool {
+    pub fn passes(&self, recorded: Recorded) -> bool {
+        let Recorded { event, receipt, .. } = recorded;
         self.passes_classification(receipt)
+            && self.is_on_subject(recorded)
+            && self.command.is_none_or(|id| event.actor.as_ref().is_some_and(|actor| actor.command == id))
             && self.is_about(event)
             && any_or_none(&self.kinds, |kind| event.detail.kind() == *kind)
             && any_or_none(&self.programs, |program| ran(program, event))
             && any_or_none(&self.paths, |pattern| objects(event).any(|path| pattern.matches(path)))
     }
 
+    fn is_on_subject(&self, recorded: Recorded) -> bool {
+        let call = recorded.event.detail.call();
+        match self.subject {
+            None => true,
+            Some(Subject::Network) => call.is_some_and(is_contact),
+            Some(Subject::Changes) => {
+                call.is_some_and(|call| call.error.is_none() && Class::of_call(call).changes_files())
+            }
+            Some(_) => recorded.findings().iter().any(|rule| self.takes_rule(rule, recorded.segment)),
+        }
+    }
+
+    pub(super) fn takes_rule(&self, name: &Label, segment: &Segment) -> bool {
+        let Some(Subject::Topic(topic)) = self.subject else { return true };
+        segment.rule(name).is_some_and(|rule| rule.topic == Some(topic))
+    }
+
     /// Whether a block can go undecoded. Most events are on files, and no reader needs those that it does not ask for.
     pub(super) fn rules_out(&self, receipt: &Receipt, block: &[u8]) -> bool {
         const ON_FILES: [Kind; 5] = [Kind::Open, Kind::Delete, Kind::Rename, Kind::Mkdir, Kind::Attribute];
         let may_be_in = |patterns| any_or_none(patterns, |pattern: &PathPattern| pattern.may_be_in(block));
-        Self::names_action("filesystem", receipt.action().name.as_str())
-            && !(self.passes_classification(receipt)
-                && any_or_none(&self.kinds, |kind| ON_FILES.contains(kind))
-                && may_be_in(&self.paths)
-                && may_be_in(&self.programs))
+        let action = receipt.action().name.as_str();
+        let may_be_on = |subject| match subject {
+            Subject::Findings | Subject::Topic(_) => !receipt.statement().findings.is_empty(),
+            Subject::Network => false,
+            Subject::Changes => !action.ends_with(".read") && !action.ends_with(".list"),
+        };
+        self.command.is_some_and(|id| !block::may_name(block, id))
+            || Self::names_action("filesystem", action)
+                && !(self.passes_classification(receipt)
+                    && self.subject.is_none_or(may_be_on)
+                    && any_or_none(&self.kinds, |kind| ON_FILES.contains(kind))
+                    && may_be_in(&self.paths)
+                    && may_be_in(&self.programs))
     }
 
-    pub fn asks_only_about_time(&self) -> bool {
-        let Self { period: _, kinds, actions, risk, status, programs, paths, scopes } = self;
-        kinds.len() + actions.len() + programs.len() + paths.len() + scopes.len() == 0
+    /// Whether it takes every event of the scopes and times that it names.
+    pub fn takes_whole_commands(&self) -> bool {
+        let Self { period: _, scopes: _, command: _, kinds, actions, risk, status, programs, paths, subject } = self;
+        kinds.len() + actions.len() + programs.len() + paths.len() == 0
             && risk.is_none()
             && status.is_none()
+            && subject.is_none()
     }
 
     /// For a receipt that covers no events, such as a segment's first.
@@ -73,6 +117,7 @@ impl Filter {
             && self.kinds.is_empty()
             && self.programs.is_empty()
             && self.paths.is_empty()
+            && self.subject.is_none()
     }
 
     /// Whether the event is within the time and the scope. A gap there bears on any answer.

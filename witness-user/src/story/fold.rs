@@ -2,44 +2,6 @@
 
 use crate::event::Text;
 
-/// Where programs find their libraries and settings. Only root can put a file there, or nobody can.
-const SYSTEM_PLACES: &[&str] = &[
-    "/usr/",
-    "/lib/",
-    "/lib64/",
-    "/sys/",
-    "/dev/null",
-    "/dev/tty",
-    "/dev/urandom",
-    "/etc/ld.so.",
-    "/etc/locale.alias",
-    "/etc/localtime",
-    "/etc/nsswitch.conf",
-    "/etc/ssl/certs/",
-    "/etc/ssl/openssl.cnf",
-];
-/// Entries under `/proc` that hold a process's secrets, or lead out of `/proc`.
-const PROC_SECRETS: &[&[u8]] = &[b"environ", b"mem", b"kcore", b"root", b"cwd"];
-
-/// Whether reading the path is what any program does to start.
-pub fn is_routine(path: &Text) -> bool {
-    let bytes = path.bytes();
-    let in_system = SYSTEM_PLACES.iter().any(|place| bytes.starts_with(place.as_bytes()));
-    let in_proc = bytes
-        .strip_prefix(b"/proc/")
-        .is_some_and(|rest| rest.split(|byte| *byte == b'/').all(|part| !PROC_SECRETS.contains(&part)));
-    // A failed open has the name that the caller gave, and `/usr/../home` is not under `/usr`.
-    (in_system || in_proc) && !climbs_out(bytes)
-}
-
-fn climbs_out(path: &[u8]) -> bool {
-    let mut depth = 0;
-    path.split(|byte| *byte == b'/').skip(2).any(|part| {
-        depth += if part == b".." { -1 } else { 1 };
-        depth < 0
-    })
-}
-
 #[derive(Debug, PartialEq, Eq)]
 pub struct Folded {
     /// A path, or the directory, with its slash, that holds them all.
@@ -89,7 +51,7 @@ mod tests {
     use proptest::collection::btree_set;
     use proptest::prelude::{prop_assert, prop_assert_eq, proptest};
 
-    use super::{Folded, fold, is_routine};
+    use super::{Folded, fold};
     use crate::event::Text;
 
     #[test]
@@ -101,17 +63,6 @@ mod tests {
             fold(paths.iter().collect(), 5),
             expected.map(|(place, paths)| Folded { place: place.into(), paths })
         );
-    }
-
-    #[test]
-    fn a_secret_cannot_be_dressed_up_as_routine() {
-        for path in ["/usr/lib/libc.so.6", "/proc/7/stat", "/usr/lib/gcc/../libm.so"] {
-            assert!(is_routine(&path.into()), "{path}");
-        }
-        for path in ["/usr/../home/a/.aws/credentials", "/proc/7/environ", "/proc/self/root/home/a/key", "/etc/shadow"]
-        {
-            assert!(!is_routine(&path.into()), "{path}");
-        }
     }
 
     proptest! {

@@ -1,18 +1,14 @@
-//! The overview of a ledger of any size, and where its latest part begins, from the rows' running totals.
+//! The overview of a ledger of any size, from the rows' running totals.
 
 use anyhow::Result;
 
-use super::{Filter, Overview, Page, Reading, Segment};
-use crate::event::{Kind, Period};
+use super::{Filter, Overview, Page, Reading, Recorded, Segment, Subject};
+use crate::event::Period;
 use crate::ledger::{ReadError, SegmentReader, Totals};
 
-/// The latest part ends once it has this many. Together they can be read before anyone notices a wait.
-const LATEST_RECEIPTS: u64 = 4000;
-const LATEST_EVENTS: u64 = 60_000;
-
 impl Reading {
-    /// For a filter that asks only about time. Also returns the first damage that was met.
-    pub fn overview(&self) -> Result<(Overview, Option<anyhow::Error>)> {
+    /// Its tally heeds only the filter's times. Also returns the first damage that was met.
+    pub(super) fn overview(&self) -> Result<(Overview, Option<anyhow::Error>)> {
         let (mut overview, filter) = (Overview::default(), &self.filter);
         let damage = self.each_segment(|segment, reader| {
             overview.begin(segment, filter);
@@ -29,45 +25,19 @@ impl Reading {
         })?;
         Ok((overview, damage))
     }
-
-    /// The latest part of the reading, or `None` if that is all of it.
-    pub fn latest(&self) -> Result<Option<Self>> {
-        let (mut receipts, mut events) = (0u64, 0u64);
-        for (place, &number) in self.segments.iter().enumerate().rev() {
-            let mut first = None;
-            let searched = self.ledger.read(number).and_then(|mut reader| {
-                each_row_back(&mut reader, u64::MAX, self.filter.period, |row| {
-                    if receipts >= LATEST_RECEIPTS || events >= LATEST_EVENTS {
-                        first = Some(row.last_sequence + 1);
-                        return Ok(false);
-                    }
-                    receipts = receipts.saturating_add(row.last_sequence - row.first_sequence + 1);
-                    let total = |totals: &Totals| totals.tally.total(Kind::ALL);
-                    events = events.saturating_add(total(row.after).saturating_sub(total(row.before)));
-                    Ok(true)
-                })
-            });
-            ReadError::unless_damaged(searched)?;
-            if let Some(first) = first {
-                let (segments, first_receipts) = (self.segments[place..].to_vec(), [(number, first)].into());
-                return Ok(Some(Self { segments, first_receipts, ..self.clone() }));
-            }
-        }
-        Ok(None)
-    }
 }
 
 /// A row, with the totals on either side of it.
-struct Step<'a> {
-    first_sequence: u64,
-    last_sequence: u64,
-    period: Period,
-    before: &'a Totals,
-    after: &'a Totals,
+pub(super) struct Step<'a> {
+    pub first_sequence: u64,
+    pub last_sequence: u64,
+    pub period: Period,
+    pub before: &'a Totals,
+    pub after: &'a Totals,
 }
 
 /// Takes the rows up to the receipt `last` that overlap the period, from the latest back, while `take` says true.
-fn each_row_back(
+pub(super) fn each_row_back(
     reader: &mut SegmentReader,
     last: u64,
     period: Period,
@@ -132,11 +102,11 @@ fn list_notable(
         let before = reader.indices_before(index.first_sequence, 1)?.pop().map(|before| before.totals()).transpose()?;
         next = before.map_or(0, |before| before.last_notable.min(next - 1));
     }
+    let findings = Filter { subject: Some(Subject::Findings), ..Filter::default() };
     for sequence in notable.into_iter().rev() {
-        Page::of(segment, &reader.row_of(sequence)?, &Filter::default())?
-            .events()
-            .iter()
-            .for_each(|recorded| overview.note(recorded.event, filter));
+        let page = Page::of(segment, &reader.row_of(sequence)?, &findings)?;
+        let is_notable = |recorded: &Recorded| recorded.event.actor.is_none() || !recorded.findings().is_empty();
+        page.events_such(is_notable).into_iter().for_each(|recorded| overview.note(recorded, filter));
     }
     Ok(())
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Filter, Segment};
+use super::{Filter, Findings, Recorded, Segment};
 use crate::audit::{Abandoned, Coverage};
-use crate::event::{Detail, Event, Gap, Label, Period, Tally, Time};
+use crate::event::{Detail, Gap, Label, Period, Tally, Time};
 use crate::receipt::Unwatched;
 
 #[derive(Default)]
@@ -15,6 +15,8 @@ pub struct Overview {
     pub scopes: BTreeSet<Label>,
     /// Of the events that passed the filter, and of all braking.
     pub tally: Tally,
+    /// Of the events that passed the filter.
+    pub findings: Findings,
     /// Each with its end. Listed whatever else the filter asks for, as are the next two.
     pub gaps: Vec<(Gap, Time)>,
     pub unwatched: Vec<Unwatched>,
@@ -24,7 +26,7 @@ pub struct Overview {
 }
 
 impl Overview {
-    pub fn begin(&mut self, segment: &Segment, filter: &Filter) {
+    pub(super) fn begin(&mut self, segment: &Segment, filter: &Filter) {
         let (asked, start) = (filter.period, &segment.start);
         self.coverage.add(start, segment.ending.clone());
         if !start.scopes.iter().any(|scope| filter.takes_scope(scope)) {
@@ -42,15 +44,22 @@ impl Overview {
         }
     }
 
-    pub fn add(&mut self, event: &Event, filter: &Filter, passes: bool) {
-        self.note(event, filter);
+    pub(super) fn add(&mut self, recorded: Recorded, filter: &Filter, passes: bool) {
+        let event = recorded.event;
+        self.note(recorded, filter);
         if passes || matches!(event.detail, Detail::Brake { .. }) && filter.is_about(event) {
             self.tally.add_event(event);
         }
     }
 
     /// Lists the event if it bears on any answer.
-    pub(super) fn note(&mut self, event: &Event, filter: &Filter) {
+    pub(super) fn note(&mut self, recorded: Recorded, filter: &Filter) {
+        let event = recorded.event;
+        for rule in recorded.findings().iter().filter(|rule| filter.takes_rule(rule, recorded.segment)) {
+            if filter.passes(recorded) {
+                self.findings.add(recorded, rule);
+            }
+        }
         match &event.detail {
             Detail::Gap(gap) if filter.is_about(event) => self.gaps.push((Gap::clone(gap), event.time)),
             Detail::Clock { microseconds } if filter.is_about(event) => self.steps.push((event.time, *microseconds)),

@@ -44,8 +44,6 @@ impl Sealed {
 pub struct Covered {
     pub line: Vec<u8>,
     pub receipt: Receipt,
-    /// The body of a segment's first receipt.
-    pub rules: Option<Vec<u8>>,
     pub events: Vec<Numbered>,
     sealed: Vec<u8>,
 }
@@ -66,7 +64,11 @@ pub struct Recorded<'a> {
     sealed: &'a [u8],
 }
 
-impl Recorded<'_> {
+impl<'a> Recorded<'a> {
+    pub fn findings(&self) -> &'a [Label] {
+        &self.receipt.statement().findings
+    }
+
     /// `None` except for an exec.
     pub fn arguments(&self) -> Option<Sealed> {
         let statement = self.receipt.statement();
@@ -90,8 +92,7 @@ impl<'a> Page<'a> {
             let events =
                 if filter.rules_out(&receipt, stored.body) { Some(Vec::new()) } else { stored.events(&receipt) };
             let events = events.ok_or_else(|| ReadError::Damaged("a block cannot be decoded".into()))?;
-            let rules = receipt.statement().start.is_some().then(|| stored.body.to_vec());
-            Ok(Covered { line: stored.line.to_vec(), receipt, rules, events, sealed: stored.sealed.to_vec() })
+            Ok(Covered { line: stored.line.to_vec(), receipt, events, sealed: stored.sealed.to_vec() })
         });
         Ok(Self { segment, receipts: receipts.collect::<Result<_, ReadError>>()? })
     }
@@ -106,6 +107,13 @@ impl<'a> Page<'a> {
         let mut events: Vec<_> = all.filter(is_wanted).collect();
         events.sort_by_key(|recorded| recorded.ordinal);
         events
+    }
+
+    /// The calls that pass, and all else, since that tells who made them. Each comes with whether it passes.
+    pub fn for_story(&self, filter: &Filter) -> Vec<(Recorded<'_>, bool)> {
+        let is_call = |recorded: &Recorded| recorded.event.detail.call().is_some();
+        let events = self.events_such(|recorded| !is_call(recorded) || filter.passes(*recorded));
+        events.into_iter().map(|recorded| (recorded, is_call(&recorded) || filter.passes(recorded))).collect()
     }
 
     pub fn events_of<'b>(&'b self, covered: &'b Covered) -> impl Iterator<Item = Recorded<'b>> {

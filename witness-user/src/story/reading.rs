@@ -1,7 +1,8 @@
 //! Going through a ledger, one batch at a time.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
@@ -12,6 +13,7 @@ use crate::event::{Label, Time};
 use crate::ledger::{Ledger, ReadError, Row, SegmentReader};
 use crate::receipt::seal::{DataKey, DisclosureSecret};
 use crate::receipt::{SegmentNumber, Start};
+use crate::rules::{Rule, Rules};
 
 #[derive(Clone)]
 pub struct Reading {
@@ -33,7 +35,17 @@ pub struct Segment {
     pub ended: Time,
     pub live: bool,
     pub ending: Ending,
+    /// The text of the rules in force.
+    pub rules: Vec<u8>,
+    parsed_rules: OnceLock<Option<Rules>>,
     pub(super) key: Result<Arc<DataKey>, Withheld>,
+}
+
+impl Segment {
+    pub fn rule(&self, name: &Label) -> Option<&Rule> {
+        let parse = || Rules::stored(str::from_utf8(&self.rules).ok()?).ok();
+        self.parsed_rules.get_or_init(parse).as_ref()?.rule(name)
+    }
 }
 
 pub enum Visit<'a> {
@@ -55,31 +67,46 @@ impl Reading {
     }
 
     /// The labels that what was typed can mean: a whole label, its last part with or without `.service`, or a uid.
-    pub fn scopes_named(&self, typed: &str) -> Result<Vec<Label>> {
+    pub fn scopes_named(&self, typed: &[String]) -> Result<Vec<Label>> {
         let first =
             |segment: &SegmentNumber| self.ledger.read(*segment).and_then(|mut reader| reader.claimed_first()).ok();
-        let starts = self.segments.iter().filter_map(first).filter_map(|first| first.issuer.runtime.witness.start);
+        let segments = self.segments.iter().filter(|_| !typed.is_empty());
+        let starts = segments.filter_map(first).filter_map(|first| first.issuer.runtime.witness.start);
         let known: BTreeSet<_> = starts.flat_map(|start| start.scopes).collect();
-        let typed = typed.trim_end_matches('/');
-        let is_meant = |label: &&Label| {
-            let last = label.as_str().rsplit(['/', ':']).next().unwrap_or_default();
-            [label.as_str(), last, last.trim_end_matches(".service")].contains(&typed)
-        };
-        let meant: Vec<_> = known.iter().filter(is_meant).cloned().collect();
-        let listed = || known.iter().take(20).map(Label::as_str).collect::<Vec<_>>().join(", ");
-        ensure!(!meant.is_empty(), "the ledger has no scope called {typed}: it has {}", listed());
+        let mut meant = Vec::new();
+        for typed in typed.iter().map(|typed| typed.trim_end_matches('/')) {
+            let is_meant = |label: &&Label| {
+                let last = label.as_str().rsplit(['/', ':']).next().unwrap_or_default();
+                [label.as_str(), last, last.trim_end_matches(".service")].contains(&typed)
+            };
+            let listed = || known.iter().take(20).map(Label::as_str).collect::<Vec<_>>().join(", ");
+            ensure!(
+                known.iter().any(|it| is_meant(&it)),
+                "the ledger has no scope called {typed}: it has {}",
+                listed()
+            );
+            meant.extend(known.iter().filter(is_meant).cloned());
+        }
         Ok(meant)
     }
 
     /// Visits segment after segment, and returns the first damage.
     pub fn visit(&self, mut visitor: impl FnMut(Visit) -> Result<()>) -> Result<Option<anyhow::Error>> {
-        let mut visitor = |visit: Visit| visitor(visit).map_err(ReadError::Unreadable);
+        self.visit_while(|visit| visitor(visit).map(|()| true))
+    }
+
+    pub(super) fn visit_while(&self, mut visitor: impl FnMut(Visit) -> Result<bool>) -> Result<Option<anyhow::Error>> {
+        let goes_on = Cell::new(true);
+        let mut visitor = |visit: Visit| {
+            goes_on.set(goes_on.get() && visitor(visit).map_err(ReadError::Unreadable)?);
+            Ok(())
+        };
         self.each_segment(|segment, reader| {
             visitor(Visit::Begin(segment))?;
             self.first_receipts.get(&segment.number).into_iter().for_each(|first| reader.seek(*first));
             // Other cores unpack the next rows while this one visits the last.
             let mut pages = Vec::new();
-            loop {
+            while goes_on.get() {
                 let (rows, mut next) = (reader.next_rows(self.filter.period), Vec::new());
                 rayon::in_place_scope(|scope| {
                     let rows: &[Row] = rows.as_deref().unwrap_or_default();
@@ -87,10 +114,11 @@ impl Reading {
                     pages.drain(..).try_for_each(|page: Result<Page, _>| visitor(Visit::Page(&page?)))
                 })?;
                 if rows?.is_empty() {
-                    return visitor(Visit::End(segment));
+                    break;
                 }
                 pages = next;
             }
+            visitor(Visit::End(segment))
         })
     }
 
@@ -114,7 +142,7 @@ impl Reading {
         Ok(damage)
     }
 
-    fn describe(&self, number: SegmentNumber, reader: &mut SegmentReader) -> Result<Segment, ReadError> {
+    pub(super) fn describe(&self, number: SegmentNumber, reader: &mut SegmentReader) -> Result<Segment, ReadError> {
         let (first, last) = (reader.claimed_first()?, reader.claimed_last()?);
         let start = first.statement().start.as_deref().ok_or_else(|| ReadError::Damaged("it has no start".into()))?;
         let key = match &self.secret {
@@ -132,6 +160,8 @@ impl Reading {
             ended: last.issuance_date,
             live: reader.was_live(),
             ending: Ending::of(start, first.action().timestamp, &last, reader.was_live()),
+            rules: reader.row_of(1)?.unpack()?.receipts()?[0].body.to_vec(),
+            parsed_rules: OnceLock::new(),
             key,
         })
     }

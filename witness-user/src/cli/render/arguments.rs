@@ -1,42 +1,67 @@
 //! The one place where sealed arguments are opened for a reader.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 
 use crate::cli::options::Places;
 use crate::cli::terminal::say;
-use crate::event::CommandLine;
+use crate::event::{Arguments, CommandLine, cut};
 use crate::receipt::mask;
-use crate::story::{Sealed, Withheld};
+use crate::story::{Sealed, Started, Withheld};
 
 pub struct Discloser {
     reveal: bool,
-    withheld: BTreeSet<Withheld>,
+    /// With whether each has been explained.
+    withheld: Mutex<BTreeMap<Withheld, bool>>,
 }
 
 impl Discloser {
     pub fn new(reveal: bool) -> Self {
-        Self { reveal, withheld: BTreeSet::new() }
+        Self { reveal, withheld: Mutex::default() }
     }
 
-    pub fn command_line(&mut self, sealed: &Sealed) -> Option<CommandLine> {
-        let arguments = sealed.open().map_err(|why| self.withheld.insert(why)).ok()?;
-        Some(if self.reveal { arguments.revealed() } else { mask::masked(&arguments) })
+    fn open(&self, sealed: &Sealed) -> Option<Arguments> {
+        sealed
+            .open()
+            .map_err(|why| *self.withheld.lock().unwrap_or_else(PoisonError::into_inner).entry(why).or_default())
+            .ok()
     }
 
-    /// One line for each reason why arguments were not shown.
-    pub fn explain(self, places: &Places) {
+    fn shown(&self, arguments: &Arguments) -> CommandLine {
+        if self.reveal { arguments.revealed() } else { mask::masked(arguments) }
+    }
+
+    pub fn command_line(&self, sealed: &Sealed) -> Option<CommandLine> {
+        Some(self.shown(&self.open(sealed)?))
+    }
+
+    /// Every argument, or else the line that was signed in clear.
+    pub fn exact(&self, started: &Started, limit: usize) -> Option<String> {
+        let sealed = started.arguments.as_ref()?;
+        self.command_line(sealed)
+            .map(|line| line.line(limit))
+            .or_else(|| Some(cut(sealed.preview.as_ref()?.to_string(), limit)))
+    }
+
+    /// The script alone, if that is all that a shell was given.
+    pub fn script(&self, started: &Started, limit: usize) -> Option<String> {
+        let script = started.as_written(&self.open(started.arguments.as_ref()?)?)?;
+        Some(cut(self.shown(&script).0.last()?.as_written(), limit))
+    }
+
+    /// One line for each reason why arguments were not shown, and never the same twice.
+    pub fn explanations(&self, places: &Places) -> Vec<String> {
         let keys = places.keys.display();
-        for why in self.withheld {
-            let line = match why {
-                Withheld::NoSecret => {
-                    format!("arguments are sealed: `sudo witness log` shows them, with disclosure.key in {keys}")
-                }
-                Withheld::Unopenable => format!("some arguments do not open with the disclosure.key in {keys}"),
-                Withheld::Discarded => {
-                    "some arguments were not kept: they were recorded with --discard-arguments".into()
-                }
-            };
-            say("witness", line);
-        }
+        let explain = |why: &Withheld| match why {
+            Withheld::NoSecret => format!("arguments are sealed: sudo shows them, with disclosure.key in {keys}"),
+            Withheld::Unopenable => format!("some arguments do not open with the disclosure.key in {keys}"),
+            Withheld::Discarded => "some arguments were not kept: they were recorded with --discard-arguments".into(),
+        };
+        let mut withheld = self.withheld.lock().unwrap_or_else(PoisonError::into_inner);
+        withheld.iter_mut().filter_map(|(why, told)| (!std::mem::replace(told, true)).then(|| explain(why))).collect()
+    }
+
+    pub fn explain(&self, places: &Places) {
+        self.explanations(places).into_iter().for_each(|line| say("witness", line));
     }
 }

@@ -50,7 +50,7 @@ pub struct EventLine<'a> {
 }
 
 impl<'a> EventLine<'a> {
-    pub fn new(recorded: Recorded<'a>, cursor: Option<&'a Cursor>, discloser: &mut Discloser) -> Self {
+    pub fn new(recorded: Recorded<'a>, cursor: Option<&'a Cursor>, discloser: &Discloser) -> Self {
         Self { recorded, cursor, argv: recorded.arguments().and_then(|sealed| discloser.command_line(&sealed)) }
     }
 }
@@ -77,6 +77,7 @@ impl Serialize for EventLine<'_> {
         if let Some(actor) = &event.actor {
             members!(line; "pid": actor.process.pid, "ppid": actor.parent.pid, "uid": actor.uid, "gid": actor.gid);
             members!(line; "program"? Some(&actor.program).filter(|it| !it.is_empty()), "handed_off"? actor.handed_off);
+            members!(line; "by": actor.role, "command_id": format_args!("{}-{}", actor.command.began.0, actor.command.pid));
         }
         members!(line; "path"? event.detail.path());
         match &event.detail {
@@ -84,7 +85,7 @@ impl Serialize for EventLine<'_> {
             Detail::Exec(exec) => {
                 members!(line; "script"? exec.script, "argv"? self.argv, "preview"? receipt.statement().preview);
                 members!(line; "cwd": exec.cwd, "form": exec.form.word(), "argument_bytes": exec.argument_bytes);
-                members!(line; "sha256"? exec.sha256.map(const_hex::encode));
+                members!(line; "input"? exec.input, "output"? exec.output, "sha256"? exec.sha256.map(const_hex::encode));
             }
             Detail::Exit(Exit::Code(code)) => members!(line; "code": code),
             Detail::Exit(Exit::Signal(signal)) => members!(line; "signal": signal),
@@ -98,7 +99,7 @@ impl Serialize for EventLine<'_> {
         members!(line; "flags"? Some(Vec::from_iter(event.detail.flags().iter())).filter(|flags| !flags.is_empty()));
         members!(line; "status": event.detail.status(), "error"? event.detail.error());
         members!(line; "count"? event.repeats.map(|it| it.count), "last"? event.repeats.map(|it| it.last));
-        members!(line; "action": receipt.action().name, "risk": receipt.action().risk, "findings": [(); 0]);
+        members!(line; "action": receipt.action().name, "risk": receipt.action().risk, "findings": receipt.statement().findings);
         members!(line; "receipt": receipt.id, "cursor"? self.cursor.map(ToString::to_string));
         line.end()
     }

@@ -1,11 +1,20 @@
 //! Turning data into lines. Whatever comes from a ledger is printed through a type that escapes it.
 
+mod account;
 pub mod arguments;
+pub mod brief;
 mod calls;
-pub mod commands;
+pub mod contacts;
+pub mod findings;
+mod heading;
 pub mod json;
+pub mod live;
+pub mod page;
 pub mod receipts;
-pub mod story;
+pub mod summary;
+pub mod touches;
+pub mod tree;
+pub mod verdict;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -13,8 +22,9 @@ use std::io::{self, Write};
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 
-use crate::event::{Period, Time};
+use crate::event::{Exit, Period, Time};
 use crate::receipt::Unwatched;
+pub use heading::Teller;
 
 /// Shows times in the local zone.
 pub struct Clock(TimeZone);
@@ -34,6 +44,10 @@ impl Clock {
 
     pub fn time(&self, time: Time) -> impl Display + use<> {
         self.0.to_datetime(time.timestamp()).strftime("%T")
+    }
+
+    pub fn day_and_time(&self, time: Time) -> impl Display + use<> {
+        self.0.to_datetime(time.timestamp()).strftime("%b %d %T")
     }
 
     pub fn full(&self, time: Time) -> impl Display + use<> {
@@ -70,6 +84,24 @@ pub fn duration(microseconds: u64) -> String {
         milliseconds @ ..60_000 => format!("{:.1} s", milliseconds as f64 / 1000.0),
         milliseconds => format!("{:#}", jiff::SignedDuration::from_secs((milliseconds / 1000).cast_signed())),
     }
+}
+
+pub fn elapsed(from: Time, until: Time) -> String {
+    duration(until.0.saturating_sub(from.0).max(0).cast_unsigned())
+}
+
+pub fn exit(exit: Exit) -> String {
+    match exit {
+        Exit::Code(code) => format!("exit {code}"),
+        Exit::Signal(signal) => format!("killed by signal {signal}"),
+    }
+}
+
+/// The first few, and how many more there are.
+pub fn some(items: impl ExactSizeIterator<Item = impl Display>, most: usize) -> String {
+    let more = items.len().saturating_sub(most);
+    let more = if more > 0 { format!(" and {} more", number(more as u64)) } else { String::new() };
+    joined(items.take(most)) + &more
 }
 
 pub fn step(microseconds: i64) -> String {

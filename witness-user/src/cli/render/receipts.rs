@@ -6,10 +6,10 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::commands::describe_exit;
 use super::{Clock, calls, counted, joined, number};
 use crate::cli::terminal::{BOLD, DIM, risk_style};
 use crate::event::{Detail, Event, Label, Period, Status, Text, Time};
+use crate::receipt::block::Numbered;
 use crate::receipt::{Receipt, SegmentNumber, ShortId, Start};
 use crate::rules::Risk;
 use crate::story::{Covered, Page};
@@ -45,7 +45,7 @@ impl Table {
         self.rows.push(Row {
             segment,
             sequence: receipt.sequence(),
-            id: receipt.short_id(),
+            id: receipt.id.short(),
             action: action.name.clone(),
             risk: action.risk,
             status: receipt.subject.outcome.status,
@@ -106,6 +106,9 @@ pub fn write_full(output: &mut impl Write, page: &Page, covered: &Covered) -> Re
         ("Time", clock.full(action.timestamp).to_string()),
         ("Issuer", receipt.issuer.id.to_string()),
     ];
+    fields.extend(statement.findings.iter().map(|name| {
+        ("Finding", page.segment.rule(name).map_or_else(|| name.to_string(), |rule| format!("{name}: {}", rule.why)))
+    }));
     fields.extend(action.target.iter().map(|target| ("Target", target.resource.to_string())));
     fields.extend(
         statement.arguments.map(|commitment| ("Arguments", format!("sealed, with the commitment {commitment}"))),
@@ -119,15 +122,16 @@ pub fn write_full(output: &mut impl Write, page: &Page, covered: &Covered) -> Re
     );
     fields.iter().try_for_each(|(name, value)| writeln!(output, "{BOLD}{name:<11}{BOLD:#} {value}"))?;
 
-    if let Some(rules) = &covered.rules {
+    if statement.start.is_some() {
         writeln!(output, "\n{BOLD}Rules{BOLD:#}")?;
-        rules
-            .trim_ascii()
-            .split(|byte| *byte == b'\n')
+        (page.segment.rules.trim_ascii())
+            .split(|byte| b"\n\0".contains(byte))
             .try_for_each(|line| writeln!(output, "  {}", Text::from(line)))?;
     } else if !covered.events.is_empty() {
         writeln!(output, "\n{BOLD}Events{BOLD:#}")?;
-        covered.events.iter().try_for_each(|numbered| writeln!(output, "{}", event_line(&numbered.event, &clock)))?;
+        for Numbered { event, .. } in &covered.events {
+            writeln!(output, "{}  {}", clock.time(event.time), event_words(event, &clock))?;
+        }
     }
     Ok(())
 }
@@ -144,7 +148,7 @@ fn start_fields(start: &Start, clock: &Clock) -> Vec<(&'static str, String)> {
     fields
 }
 
-fn event_line(event: &Event, clock: &Clock) -> String {
+pub fn event_words(event: &Event, clock: &Clock) -> String {
     let who =
         event.actor.as_ref().map_or_else(String::new, |actor| format!("pid {} {}  ", actor.process.pid, actor.program));
     let what = match &event.detail {
@@ -153,7 +157,7 @@ fn event_line(event: &Event, clock: &Clock) -> String {
             let sha256 = exec.sha256.map_or_else(String::new, |hash| format!(", SHA-256 {}", const_hex::encode(hash)));
             format!("({}{sha256}) run as {}", exec.form.word(), exec.path)
         }
-        Detail::Exit(exit) => describe_exit(*exit),
+        Detail::Exit(exit) => super::exit(*exit),
         Detail::Call(call) => {
             let notes = joined(call.error.iter().cloned().chain(call.flags.iter().map(Label::new)));
             let notes = if notes.is_empty() { notes } else { format!(" ({notes})") };
@@ -164,5 +168,5 @@ fn event_line(event: &Event, clock: &Clock) -> String {
         Detail::Gap(gap) => format!("gap {}", clock.period(Period::between(gap.from, event.time))),
     };
     let repeats = event.repeats.map_or_else(String::new, |repeats| format!(", {}", counted(repeats.count, "time")));
-    format!("{}  {DIM}{who}{DIM:#}{what}{repeats}", clock.time(event.time))
+    format!("{DIM}{who}{DIM:#}{what}{repeats}")
 }

@@ -17,10 +17,9 @@ use serde::de::DeserializeOwned;
 pub use launch::{RECORDER_COMMAND, Recorder};
 
 use super::options::{Places, Recording};
-use super::render::arguments::Discloser;
-use super::render::commands::Detail;
-use super::render::{counted, story};
+use super::render::counted;
 use super::terminal::{self, say};
+use super::view::{Length, View};
 use crate::event::Text;
 use crate::recorder::attend::{self, Answer, Finished, Ready};
 use crate::story::Filter;
@@ -102,9 +101,9 @@ fn report(places: &Places, ready: &Ready) -> Result<()> {
     let mut reading = places.reading(false)?;
     reading.segments.retain(|segment| *segment >= ready.first_segment);
     reading.filter = Filter { scopes: vec![ready.scope.clone()], ..Filter::default() };
-    let (mut output, mut discloser) = (terminal::stderr(), Discloser::new(false));
-    let damage = story::write(&mut output, &reading, Detail::Folded, &mut discloser)?;
+    let (mut output, view) = (terminal::stderr(), View::read(&reading, Length::Fitting, false)?);
+    view.write(&mut output)?;
     output.flush()?;
-    discloser.explain(places);
-    damage.map_or(Ok(()), Err)
+    view.teller.discloser.explain(places);
+    view.story.damage.map_or(Ok(()), Err)
 }

@@ -10,6 +10,15 @@ pub struct Invocation<'a> {
     pub form: Form,
     /// As the argument spells it.
     pub script: Option<&'a [u8]>,
+    /// As in `python -m NAME`.
+    pub module: Option<&'a [u8]>,
+    pub code_on_input: bool,
+}
+
+impl From<Form> for Invocation<'_> {
+    fn from(form: Form) -> Self {
+        Self { form, script: None, module: None, code_on_input: false }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,6 +137,10 @@ const GRAMMARS: &[Grammar] = &[
     },
 ];
 
+pub fn is_shell(program: &[u8]) -> bool {
+    Grammar::of(program).is_some_and(|grammar| grammar.runner == Runner::Shell)
+}
+
 /// `program` is the resolved file's name. `interpreted` says that the kernel found a script behind the name used.
 pub fn of<'a>(program: &[u8], arguments: &'a Arguments, interpreted: bool) -> Invocation<'a> {
     let mut words = arguments.iter();
@@ -138,12 +151,10 @@ pub fn of<'a>(program: &[u8], arguments: &'a Arguments, interpreted: bool) -> In
         let applet = file_name(first);
         program = if applet.starts_with(program) { words.next().unwrap_or_default() } else { applet };
     }
-    let grammar = Grammar::of(program);
     if interpreted {
-        let is_shell = grammar.is_some_and(|grammar| grammar.runner == Runner::Shell);
-        return Invocation { form: if is_shell { Form::ShellScript } else { Form::Script }, script: None };
+        return if is_shell(program) { Form::ShellScript } else { Form::Script }.into();
     }
-    grammar.map_or(Invocation { form: Form::Program, script: None }, |grammar| grammar.read(&mut words))
+    Grammar::of(program).map_or(Form::Program.into(), |grammar| grammar.read(&mut words))
 }
 
 fn file_name(path: &[u8]) -> &[u8] {
@@ -189,21 +200,27 @@ impl Grammar {
                 operand => break Some(operand),
             };
             match meaning {
-                Meaning::Code => return self.code(),
-                Meaning::Ending => return Invocation { form: Form::Program, script: None },
+                Meaning::Code => {
+                    let code_on_input = self.runner == Runner::Shell && !word.contains(&b'c') && word.contains(&b's');
+                    return Invocation { code_on_input, ..self.code() };
+                }
+                Meaning::Ending => {
+                    let is_module = !doubtful && word.ends_with(b"m") && self.programs.contains(&"python");
+                    return Invocation { module: words.next().filter(|_| is_module), ..Form::Program.into() };
+                }
                 Meaning::Valued => drop(words.next()),
                 Meaning::Unknown => doubtful = true,
                 Meaning::Plain => {}
             }
         };
         match operand {
-            None | Some(b"-") => self.code(),
+            None | Some(b"-") => Invocation { code_on_input: self.runner != Runner::Loader, ..self.code() },
             // The loader runs the program, which may be a shell in its turn.
             Some(program) if self.runner == Runner::Loader => {
                 let form = Self::of(file_name(program))
                     .filter(|inner| inner.runner != Runner::Loader)
                     .map_or(Form::Program, |inner| inner.read(words).form);
-                Invocation { form, script: Some(program) }
+                Invocation { script: Some(program), ..form.into() }
             }
             script => self.script(script.filter(|_| !doubtful)),
         }
@@ -245,12 +262,11 @@ impl Grammar {
     }
 
     fn code(&self) -> Invocation<'static> {
-        let form = match self.runner {
+        Invocation::from(match self.runner {
             Runner::Shell => Form::Command,
             Runner::Interpreter => Form::Inline,
             Runner::Loader => Form::Program,
-        };
-        Invocation { form, script: None }
+        })
     }
 
     fn script<'a>(&self, script: Option<&'a [u8]>) -> Invocation<'a> {
@@ -259,7 +275,7 @@ impl Grammar {
             Runner::Interpreter => Form::Script,
             Runner::Loader => Form::Program,
         };
-        Invocation { form, script }
+        Invocation { script, ..form.into() }
     }
 }
 
@@ -272,8 +288,27 @@ mod tests {
     fn check(cases: &[(&str, Form, Option<&str>)]) {
         for (line, form, script) in cases {
             let words: Vec<_> = line.split(' ').collect();
-            let expected = Invocation { form: *form, script: script.map(str::as_bytes) };
-            assert_eq!(of(words[0].as_bytes(), &arguments(&words), false), expected, "{line}");
+            let arguments = arguments(&words);
+            let found = of(words[0].as_bytes(), &arguments, false);
+            assert_eq!((found.form, found.script), (*form, script.map(str::as_bytes)), "{line}");
+        }
+    }
+
+    #[test]
+    fn code_on_input_and_modules_are_told_apart_from_other_code() {
+        for (line, on_input, module) in [
+            ("bash", true, None),
+            ("bash -s -- --yes", true, None),
+            ("bash -c ls", false, None),
+            ("python3 -", true, None),
+            ("python3 -c code", false, None),
+            ("python3 -Im pip install", false, Some(&b"pip"[..])),
+            ("php -m SECRET", false, None),
+        ] {
+            let words: Vec<_> = line.split(' ').collect();
+            let arguments = arguments(&words);
+            let Invocation { code_on_input, module: found, .. } = of(words[0].as_bytes(), &arguments, false);
+            assert_eq!((code_on_input, found), (on_input, module), "{line}");
         }
     }
 

@@ -6,6 +6,7 @@ mod call;
 mod clock;
 mod hosts;
 mod invocation;
+mod lineage;
 mod mounts;
 mod path;
 mod raw;
@@ -22,7 +23,8 @@ pub use clock::since_boot;
 use crate::event::{
     Actor, Arguments, Call, Detail, Event, Exec, Exit, Flag, Flags, Gap, GapCause, Observation, Operation, Text,
 };
-use actors::Actors;
+use actors::{Actors, Introduction};
+use lineage::Program;
 use raw::{RawCall, Reader};
 
 /// An attempt that has had no result for this long is recorded without one.
@@ -55,6 +57,8 @@ pub struct Decoder {
     hosts: hosts::Hosts,
     /// Chunks of arguments whose exec is still to come, by pid.
     arguments: HashMap<u32, Vec<u8>>,
+    /// Their standard input and output, likewise.
+    streams: HashMap<u32, [Option<Text>; 2]>,
     /// The arguments of processes that were found running, by their pid in `/proc`.
     pub found_arguments: HashMap<u32, Vec<u8>>,
     /// Calls whose result is still to come, by key.
@@ -64,37 +68,49 @@ pub struct Decoder {
 impl Decoder {
     /// `home` is a process in the mount namespace for which paths are given.
     pub fn new(home: u32) -> Self {
-        let (clock, actors, hosts, arguments, found_arguments, attempts) = Default::default();
-        Self { clock, actors, mounts: mounts::Mounts::of_process(home), hosts, arguments, found_arguments, attempts }
+        let (clock, actors, hosts, arguments, streams, found_arguments, attempts) = Default::default();
+        Self {
+            clock,
+            actors,
+            mounts: mounts::Mounts::of_process(home),
+            hosts,
+            arguments,
+            streams,
+            found_arguments,
+            attempts,
+        }
     }
 
     /// `None` if the record is malformed.
     pub fn decode(&mut self, record: &[u8], origin: &Origin, output: &mut Vec<Decoded>) -> Option<()> {
         let header: Header = Reader::new(record).fixed()?;
-        let reader = &mut Reader::new(record);
+        let (reader, time) = (&mut Reader::new(record), self.clock.wall(header.time));
+        let with_parent = |parent| Introduction { header: &header, origin, parent, time };
         let detail = match header.kind {
             kind::FOUND | kind::EXIT if self.actors.has_exited(&header) => return Some(()),
             kind::FOUND => {
                 let found: record::Found = reader.fixed()?;
                 let program = reader.object(&mut self.mounts)?.place().into_text();
-                self.actors.introduce(&header, origin, found.parent, Some((program, Text::default())));
+                self.actors.found(&with_parent(found.parent), program);
                 return Some(());
             }
             kind::ARGUMENTS => return self.chunk(reader),
+            kind::STREAMS => return self.streams(reader),
             kind::EXEC => return self.exec(reader, origin, output),
             kind::FORK => {
-                self.actors.introduce(&header, origin, reader.fixed::<record::Fork>()?.parent, None);
+                self.actors.forked(&with_parent(reader.fixed::<record::Fork>()?.parent));
                 Detail::Fork
             }
             kind::EXIT => Detail::Exit(exit(reader.fixed::<record::Exit>()?.status)),
             kind::MOVE => Detail::Call(moved(record.get(size_of::<Header>()..)?)?),
             _ => return self.call(reader, origin, output),
         };
-        let event = Event::new(self.clock.wall(header.time), Some(self.actors.of(&header, origin)), detail);
+        let event = Event::new(time, Some(self.actors.of(&header, origin)), detail);
         if header.kind == kind::EXIT {
             self.give_up(|attempt| attempt.pid == header.pid, output);
             self.actors.exited(&header);
             self.arguments.remove(&header.pid);
+            self.streams.remove(&header.pid);
         }
         output.push(Decoded::Observation(event.into()));
         Some(())
@@ -153,7 +169,7 @@ impl Decoder {
         let (time, ordinary) = (self.clock.wall(raw.header.time), raw.header.rank == rank::ORDINARY);
         if let Some(call) = call::describe(raw, &self.hosts) {
             let event = Event::new(time, Some(actor), Detail::Call(call));
-            output.push(Decoded::Observation(Observation { event, arguments: None, ordinary }));
+            output.push(Decoded::Observation(Observation { ordinary, ..event.into() }));
         }
     }
 
@@ -182,6 +198,14 @@ impl Decoder {
         Some(())
     }
 
+    fn streams(&mut self, reader: &mut Reader) -> Option<()> {
+        let header: Header = reader.fixed()?;
+        let mut object = || reader.object(&mut self.mounts);
+        let streams = [object()?, object()?].map(|it| Some(it.start.into_text()).filter(|text| !text.is_empty()));
+        self.streams.insert(header.pid, streams);
+        Some(())
+    }
+
     fn exec(&mut self, reader: &mut Reader, origin: &Origin, output: &mut Vec<Decoded>) -> Option<()> {
         let mut record: record::Exec = reader.fixed()?;
         let mut object = || reader.object(&mut self.mounts);
@@ -204,26 +228,33 @@ impl Decoder {
             .with(Flag::SetUid, record.setuid != 0);
         let arguments = Arguments::new(arguments);
 
-        let names = (program.into_text(), path.file_name().into());
-        let actor = self.actors.introduce(&record.header, origin, record.parent, Some(names));
-        let invocation = invocation::of(actor.program.file_name(), &arguments, interpreted);
+        let (file, found_running) = (program.into_text(), record.found_as != 0);
+        let invocation = invocation::of(file.file_name(), &arguments, interpreted);
         // What is too long for a path is no script, and would have no limit.
-        let named_script = invocation.script.filter(|script| script.len() < MAX_PATH_BYTES).map(absolute);
+        let fits = |name: &&[u8]| (1..MAX_PATH_BYTES).contains(&name.len());
+        let script = if interpreted { Some(path.clone()) } else { invocation.script.filter(fits).map(absolute) };
+        let (form, module) = (invocation.form, invocation.module.filter(fits).map(Text::from));
+        let time = self.clock.wall(record.header.time);
+        let actor = self.actors.executed(
+            &Introduction { header: &record.header, origin, parent: record.parent, time },
+            &Program { file: &file, script: script.as_ref().or(module.as_ref()), form, found_running },
+            path.file_name().into(),
+        );
+        let [input, standard_output] = self.streams.remove(&record.header.pid).unwrap_or_default();
         let exec = Exec {
-            script: if interpreted { Some(path.clone()) } else { named_script },
             path,
+            script,
             cwd: cwd.clone().into_text(),
-            form: invocation.form,
-            flags,
+            input,
+            output: standard_output,
+            form,
+            flags: flags.with(Flag::CodeOnInput, invocation.code_on_input && !found_running),
             argument_bytes: record.argument_bytes,
             sha256: None,
         };
-        let time = self.clock.wall(record.header.time);
         let event = Event::new(time, Some(actor), Detail::Exec(Box::new(exec)));
-        output.push(Decoded::Exec(
-            Observation { event, arguments: Some(arguments), ordinary: false },
-            Box::new(record.program),
-        ));
+        output
+            .push(Decoded::Exec(Observation { arguments: Some(arguments), ..event.into() }, Box::new(record.program)));
         if truncated {
             let gap = Gap::new(GapCause::Arguments, Some(origin.scope.clone()), time, Some(0));
             output.push(Decoded::Observation(Event::gap(time, gap).into()));

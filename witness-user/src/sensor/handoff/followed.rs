@@ -54,7 +54,7 @@ impl Followed {
         if self.units.len() >= MAX_FOLLOWED {
             return Ok(false);
         }
-        unit.cgroup_names()?.iter().try_for_each(|name| tables.awaited.insert(name, lane::NEW + scope, 0))?;
+        unit.cgroup_names()?.iter().try_for_each(|name| tables.awaited.insert(name, &(lane::NEW + scope), 0))?;
         self.units.insert(unit.clone(), Entry { scope, written, has_run: false, since: Instant::now() });
         self.changed = true;
         Ok(true)
@@ -66,7 +66,7 @@ impl Followed {
         match unit.as_ref().and_then(|unit| self.units.get_mut(unit)).zip(unit) {
             Some((entry, unit)) => {
                 entry.has_run = true;
-                tables.lanes.insert(lane, name, 0)?;
+                tables.lanes.insert(&lane, name, 0)?;
                 self.lanes.insert(lane, unit);
             }
             None => drop(tables.cgroups.remove(&cgroup)),
@@ -83,7 +83,7 @@ impl Followed {
         for (serial, (unit, scope, cgroup)) in (OWN_SERIALS..).zip(running.collect::<Vec<_>>()) {
             let Some(id) = cgroup.id().ok().filter(|id| tables.cgroups.get(id, 0).is_err()) else { continue };
             let lane = serial * lane::NEW + scope;
-            tables.cgroups.insert(id, lane, 0)?;
+            tables.cgroups.insert(&id, &lane, 0)?;
             tables.set(LANES_MADE, tables.get(LANES_MADE)?.max(1))?;
             self.decide(lane, id, &unit.cgroup_names()?[0], tables)?;
             adopted.push((cgroup, lane));

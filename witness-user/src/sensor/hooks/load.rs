@@ -61,7 +61,6 @@ pub fn load(host: &Host, set: HookSet, scopes: &[Scope]) -> Result<(Descriptors,
 
     let kernel = Btf::parse(&bytes, Endianness::default()).with_context(|| format!("cannot parse {}", btf::PATH))?;
     let mut ebpf = EbpfLoader::new()
-        .btf(None)
         .verifier_log_level(VerifierLogLevel::STATS)
         .override_global("LAYOUT", bytes_of(&layout), true)
         .override_global("SETTINGS", bytes_of(&settings), true)

@@ -34,7 +34,7 @@ impl Tables {
     }
 
     pub fn set(&mut self, index: u32, value: u64) -> Result<()> {
-        Ok(self.state.set(index, value, 0)?)
+        Ok(self.state.set(index, &value, 0)?)
     }
 
     pub fn lane_of_each_process(&self) -> Result<Vec<u32>> {

@@ -1,0 +1,97 @@
+//! Whether the record can be believed, in one line that claims no more than was checked.
+
+use std::fmt;
+
+use anyhow::Result;
+
+use super::counted;
+use crate::audit::{self, Ends, Outcome, Question, Reason, Verdict};
+use crate::cli::terminal::{BAD, GOOD, WARNING};
+use crate::event::Label;
+use crate::ledger::{Ledger, ReadError};
+
+/// So much is verified in about a second.
+const QUICK_RECEIPTS: u64 = 25_000;
+const QUICK_EVENTS: u64 = 750_000;
+
+pub struct Headline {
+    pub outcome: Outcome,
+    pub title: &'static str,
+    /// It goes on from the title, and starts with its own punctuation.
+    pub rest: String,
+}
+
+impl fmt::Display for Headline {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let style = match self.outcome {
+            Outcome::Proven => GOOD,
+            Outcome::Unproven => WARNING,
+            Outcome::Altered => BAD,
+        };
+        write!(formatter, "{style}{}{style:#}{}", self.title, self.rest)
+    }
+}
+
+impl Headline {
+    pub fn of(verdict: &Verdict) -> Self {
+        let size = format!(
+            "{} and {} in {}",
+            counted(verdict.receipts, "receipt"),
+            counted(verdict.events, "event"),
+            counted(verdict.segments, "segment")
+        );
+        let (title, rest) = match verdict.outcome() {
+            Outcome::Proven => ("Intact and complete", format!(": {size}.")),
+            Outcome::Unproven if verdict.is_intact() => ("Intact, but not proven complete", format!(": {size}.")),
+            Outcome::Unproven => ("Unproven", format!(": nothing was found altered in {size}.")),
+            Outcome::Altered => {
+                ("NOT INTACT", format!(". Still good: {} before the first fault.", counted(verdict.good, "receipt")))
+            }
+        };
+        Self { outcome: verdict.outcome(), title, rest }
+    }
+
+    /// Verifies all of a small ledger, and only the ends of a large one. A reading goes on whatever this finds.
+    pub fn quick(question: Result<Question>) -> Self {
+        let unverified = |why: String| Self { outcome: Outcome::Unproven, title: "Not verified", rest: why };
+        let altered = |reason: &Reason| Self {
+            outcome: Outcome::Altered,
+            title: "NOT INTACT",
+            rest: format!(", so what follows may be false: {reason}. Run `witness verify`."),
+        };
+        let checked = question.and_then(|question| {
+            if !is_small(&question.ledger)? {
+                let checked = match audit::check_ends(&question)? {
+                    Ends::Signed => "only its ends were checked, and match their signed heads",
+                    Ends::Unchecked => "it was not checked",
+                    Ends::Altered(reason) => return Ok(altered(&reason)),
+                };
+                return Ok(unverified(format!(": the ledger is large, so {checked}. `witness verify` checks it all.")));
+            }
+            let verdict = audit::verify(&question)?;
+            let alteration = verdict.reasons.iter().find(|reason| reason.outcome == Outcome::Altered);
+            let mut headline = alteration.map_or_else(|| Self::of(&verdict), altered);
+            if headline.outcome == Outcome::Unproven {
+                headline.rest.push_str(" `witness verify` says why.");
+            }
+            Ok(headline)
+        });
+        checked.unwrap_or_else(|error| unverified(format!(": {}.", Label::new(format_args!("{error:#}")))))
+    }
+}
+
+fn is_small(ledger: &Ledger) -> Result<bool> {
+    let (mut receipts, mut events) = (0u64, 0u64);
+    for segment in ledger.segments()? {
+        let size = ledger.read(segment).and_then(|mut reader| {
+            let last = reader.indices_before(u64::MAX, 1)?.pop();
+            last.map_or(Ok((0, 0)), |last| Ok((last.last_sequence, last.totals()?.tally.stored)))
+        });
+        let (more_receipts, more_events) = ReadError::unless_damaged(size)?.unwrap_or_default();
+        (receipts, events) = (receipts.saturating_add(more_receipts), events.saturating_add(more_events));
+        if receipts > QUICK_RECEIPTS || events > QUICK_EVENTS {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,82 @@
+//! `witness report`
+
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use super::options::{Places, Times};
+use super::progress::Progress;
+use super::render::Teller;
+use super::render::page::Page;
+use super::terminal::{self, say};
+use crate::audit::{self, Outcome};
+use crate::story::{Depth, Filter};
+
+/// Write one HTML file with the verdict, findings, timeline, process trees, files and hosts
+#[derive(Args)]
+#[command(
+    after_help = "The file loads nothing from the network. It has the command lines that you can see, so only you
+can read it. The exit status is 1 if the record is not intact.
+
+Example:
+  sudo witness report --since yesterday"
+)]
+pub struct Report {
+    /// Where to write it; - is standard output
+    #[arg(long, short, value_name = "FILE", default_value = "witness-report.html")]
+    output: PathBuf,
+    /// Do not mask credentials in command lines
+    #[arg(long)]
+    reveal: bool,
+    #[command(flatten)]
+    times: Times,
+    /// Only this scope: its label, or the name of its unit or cgroup, or its uid
+    #[arg(long)]
+    scope: Vec<String>,
+}
+
+impl Report {
+    pub fn run(self, places: &Places) -> Result<ExitCode> {
+        let (period, mut reading) = (self.times.period()?, places.reading(self.reveal)?);
+        reading.filter = Filter { period, scopes: reading.scopes_named(&self.scope)?, ..Filter::default() };
+        let progress = Progress::of(&reading.ledger);
+        let (story, verdict) = (reading.tell(Depth::Whole)?, audit::verify(&places.question(period)?)?);
+        let teller = Teller::of(&story.overview, period, self.reveal);
+        let page = Page::of(&story, &verdict, &reading.filter, &teller, places);
+        drop(progress);
+        if self.output == Path::new("-") {
+            let mut output = terminal::raw_stdout();
+            page.write(&mut output)?;
+            output.flush()?;
+        } else {
+            save(&page, &self.output).with_context(|| format!("cannot write {}", self.output.display()))?;
+            say("witness", format_args!("wrote {}", self.output.display()));
+        }
+        page.remarks.iter().for_each(|remark| say("witness", remark));
+        if verdict.outcome() == Outcome::Altered {
+            say("witness", "the record is not intact: run `witness verify`");
+            return Ok(ExitCode::FAILURE);
+        }
+        Ok(terminal::after_damage(story.damage))
+    }
+}
+
+/// Under sudo the directory may be one that the agent can write, so no link in it is followed.
+fn save(page: &Page, path: &Path) -> Result<()> {
+    let is_replaceable =
+        path.symlink_metadata().map_or(true, |old| old.is_file() || old.is_symlink() && !path.starts_with("/dev"));
+    ensure!(is_replaceable, "it is not a file: name one with --output, or give - for standard output");
+    let file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
+    let mut output = BufWriter::new(file.as_file());
+    page.write(&mut output)?;
+    output.into_inner().map_err(std::io::IntoInnerError::into_error)?;
+    if nix::unistd::geteuid().is_root() {
+        let id = |name| std::env::var(name).ok()?.parse().ok();
+        std::os::unix::fs::fchown(file.as_file(), id("SUDO_UID"), id("SUDO_GID"))?;
+    }
+    file.persist(path).map_err(|failure| failure.error)?;
+    Ok(())
+}

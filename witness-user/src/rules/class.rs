@@ -1,0 +1,132 @@
+//! The classes of event, to each of which the rules give an action type and a risk.
+
+use crate::event::{Access, Call, Detail, Flag, Flags, Form, GapCause, Operation, Protocol, words};
+
+words! {
+    /// What the rules give an action type to: a class of events, or one end of a segment.
+    Class {
+        Shell = "shell",
+        Inline = "inline",
+        Launch = "launch",
+        Fork = "fork",
+        Exit = "exit",
+        HandOff = "hand-off",
+        Move = "move",
+        SetUid = "setuid",
+        Trace = "trace",
+        Signal = "signal",
+        Mount = "mount",
+        Bpf = "bpf",
+        Connect = "connect",
+        Listen = "listen",
+        Socket = "socket",
+        Delete = "delete",
+        Rmdir = "rmdir",
+        Rename = "rename",
+        Link = "link",
+        Attribute = "attribute",
+        Mkdir = "mkdir",
+        Create = "create",
+        Write = "write",
+        Read = "read",
+        List = "list",
+        Locate = "locate",
+        Brake = "brake",
+        Clock = "clock",
+        Loss = "loss",
+        Gap = "gap",
+        Start = "start",
+        Stop = "stop",
+    }
+}
+
+impl Class {
+    pub fn of(detail: &Detail) -> Self {
+        match detail {
+            Detail::Fork => Self::Fork,
+            Detail::Exit(_) => Self::Exit,
+            Detail::Exec(exec) => match exec.form {
+                Form::Command | Form::ShellScript => Self::Shell,
+                Form::Inline => Self::Inline,
+                Form::Script | Form::Program => Self::Launch,
+            },
+            Detail::Call(call) => Self::of_call(call),
+            Detail::Gap(gap) if matches!(gap.cause, GapCause::Overflow | GapCause::Skipped | GapCause::Storage) => {
+                Self::Loss
+            }
+            Detail::Gap(_) => Self::Gap,
+            Detail::Brake { .. } => Self::Brake,
+            Detail::Clock { .. } => Self::Clock,
+        }
+    }
+
+    pub fn of_call(Call { operation, flags, .. }: &Call) -> Self {
+        match operation {
+            Operation::Open { access, .. } => Self::of_open(*access, *flags),
+            Operation::FailedExec { .. } => Self::Launch,
+            Operation::Delete { .. } if flags.has(Flag::Directory) => Self::Rmdir,
+            Operation::Delete { .. } => Self::Delete,
+            Operation::Mkdir { .. } => Self::Mkdir,
+            Operation::Rename { .. } => Self::Rename,
+            Operation::Link { .. } => Self::Link,
+            Operation::Attribute { .. } => Self::Attribute,
+            Operation::Connect(endpoint) if endpoint.protocol == Protocol::Unix => Self::Socket,
+            Operation::Connect(_) => Self::Connect,
+            Operation::Listen(_) => Self::Listen,
+            Operation::SetUid { .. } => Self::SetUid,
+            Operation::Trace(_) => Self::Trace,
+            Operation::Signal { .. } => Self::Signal,
+            Operation::Mount { .. } | Operation::Unmount { .. } => Self::Mount,
+            Operation::Bpf { .. } => Self::Bpf,
+            Operation::Move { .. } => Self::Move,
+            Operation::HandOff { .. } => Self::HandOff,
+        }
+    }
+
+    fn of_open(access: Access, flags: Flags) -> Self {
+        if flags.has(Flag::PathOnly) {
+            Self::Locate
+        } else if flags.has(Flag::Created) {
+            Self::Create
+        } else if access != Access::Read || flags.has(Flag::Truncate) {
+            // Linux empties a file for `O_RDONLY | O_TRUNC` too.
+            Self::Write
+        } else if flags.has(Flag::Directory) {
+            Self::List
+        } else {
+            Self::Read
+        }
+    }
+
+    pub fn changes_files(self) -> bool {
+        (Self::Delete..=Self::Write).contains(&self)
+    }
+
+    /// Whether its events leave everything as it was.
+    pub fn only_reads(self) -> bool {
+        matches!(self, Self::Read | Self::List | Self::Locate)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Class;
+    use crate::event::{Access, Flag, Flags};
+    use crate::rules::Rules;
+
+    fn action_of(access: Access, flags: &[Flag]) -> String {
+        let flags = flags.iter().fold(Flags::default(), |flags, flag| flags.with(*flag, true));
+        let class = Class::of_open(access, flags);
+        Rules::built_in().action(class).name.to_string()
+    }
+
+    #[test]
+    fn an_open_is_classed_by_what_it_can_do_to_the_file() {
+        assert_eq!(action_of(Access::Read, &[]), "filesystem.file.read");
+        assert_eq!(action_of(Access::Read, &[Flag::Directory]), "filesystem.directory.list");
+        assert_eq!(action_of(Access::Read, &[Flag::Truncate]), "filesystem.file.modify");
+        assert_eq!(action_of(Access::ReadWrite, &[]), "filesystem.file.modify");
+        assert_eq!(action_of(Access::Write, &[Flag::Created, Flag::Truncate]), "filesystem.file.create");
+        assert_eq!(action_of(Access::Read, &[Flag::PathOnly, Flag::Truncate]), "local.witness.file.locate");
+    }
+}

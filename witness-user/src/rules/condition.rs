@@ -1,0 +1,118 @@
+//! One `when` of a rule or a silence.
+
+use serde::Deserialize;
+
+use super::deed::Deed;
+use super::layer::Several;
+use super::pattern::Patterns;
+use crate::event::{Actor, Attribute, Detail, Event, Flag, Operation, Role, Status};
+
+/// Each key that is given must hold.
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Condition {
+    on: Option<Several<Deed>>,
+    path: Option<Patterns>,
+    from: Option<Patterns>,
+    address: Option<Patterns>,
+    program: Option<Patterns>,
+    scope: Option<Patterns>,
+    by: Option<Role>,
+    status: Option<Status>,
+    flag: Option<Several<Flag>>,
+    mode: Option<u16>,
+    new_uid: Option<u32>,
+    target_pid: Option<i32>,
+    target_program: Option<Patterns>,
+    downloaded: Option<bool>,
+    temporary: Option<bool>,
+}
+
+/// An event, and what the events before it tell of it.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub event: &'a Event,
+    pub deeds: &'static [Deed],
+    /// It runs a download.
+    pub downloaded: bool,
+    /// It deletes a file that the same process made.
+    pub temporary: bool,
+    /// Each of an event's paths is judged by itself, so that a harmless one cannot excuse the other.
+    pub path: Option<&'a [u8]>,
+}
+
+/// Whether moving or linking a directory counts for what it holds. That raises a finding, and never silences one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Wide,
+    Exact,
+}
+
+pub fn runs(patterns: &Patterns, actor: &Actor) -> bool {
+    patterns.matches(actor.program.bytes()) || actor.script.iter().any(|it| patterns.matches(&it.without_climbs()))
+}
+
+impl Condition {
+    pub fn always_holds(&self) -> bool {
+        let Self { on, by, status, flag, mode, new_uid, target_pid, downloaded, temporary, .. } = self;
+        (on.is_none() && by.is_none() && status.is_none() && flag.is_none() && self.patterns().next().is_none())
+            && (mode.is_none() && new_uid.is_none() && target_pid.is_none() && downloaded.or(*temporary).is_none())
+    }
+
+    pub fn patterns(&self) -> impl Iterator<Item = &Patterns> {
+        [&self.path, &self.from, &self.address, &self.program, &self.scope, &self.target_program].into_iter().flatten()
+    }
+
+    pub fn is_about(&self, deed: Deed) -> bool {
+        self.on.as_ref().is_none_or(|on| on.0.contains(&deed))
+    }
+
+    pub fn path(&self) -> Option<&Patterns> {
+        self.path.as_ref()
+    }
+
+    pub fn holds(&self, facts: &Facts, reach: Reach) -> bool {
+        let Event { actor, detail, .. } = facts.event;
+        let (actor, operation) = (actor.as_deref(), detail.call().map(|call| &call.operation));
+        let (target, has_two_names) =
+            (operation.and_then(Operation::target), operation.and_then(Operation::to).is_some());
+        let is_at = |patterns: &Patterns, path| {
+            patterns.matches(path) || reach == Reach::Wide && has_two_names && patterns.lie_below(path)
+        };
+        facts.deeds.iter().any(|deed| self.is_about(*deed))
+            && self.downloaded.is_none_or(|wanted| wanted == facts.downloaded)
+            && self.temporary.is_none_or(|wanted| wanted == facts.temporary)
+            && self.status.is_none_or(|status| status == detail.status())
+            && self.by.is_none_or(|role| actor.is_some_and(|actor| actor.role == role))
+            && self.flag.as_ref().is_none_or(|flags| flags.0.iter().any(|flag| detail.flags().has(*flag)))
+            && self.mode.is_none_or(|bits| new_mode(detail).is_some_and(|mode| mode & bits != 0))
+            && self.new_uid.is_none_or(|uid| operation == Some(&Operation::SetUid { uid }))
+            && self.target_pid.is_none_or(|pid| target.is_some_and(|target| target.pid == pid))
+            && self.path.as_ref().is_none_or(|it| facts.path.is_some_and(|path| is_at(it, path)))
+            && self.program.as_ref().is_none_or(|it| actor.is_some_and(|actor| runs(it, actor)))
+            && self.address.as_ref().is_none_or(|it| operation.is_some_and(|operation| reaches(it, operation)))
+            && self.target_program.as_ref().is_none_or(|it| target.is_some_and(|to| it.matches(to.program.bytes())))
+            && (self.from.as_ref())
+                .is_none_or(|it| has_two_names && detail.path().is_some_and(|old| it.matches(&old.without_climbs())))
+            && (self.scope.as_ref())
+                .is_none_or(|it| facts.event.scope().is_some_and(|scope| it.matches(scope.as_str().as_bytes())))
+    }
+}
+
+fn new_mode(detail: &Detail) -> Option<u16> {
+    match detail.call()?.operation {
+        Operation::Attribute { attribute: Attribute::Mode(mode), .. } => Some(mode),
+        _ => None,
+    }
+}
+
+/// By address or by host, with or without the port.
+fn reaches(patterns: &Patterns, operation: &Operation) -> bool {
+    let Some(endpoint) = operation.endpoint() else { return false };
+    let address = endpoint.address.bytes();
+    let (ip, port) = address.split_at(memchr::memrchr(b':', address).unwrap_or(address.len()));
+    // Brackets mean something else in a pattern.
+    let ip = ip.strip_prefix(b"[").and_then(|ip| ip.strip_suffix(b"]")).unwrap_or(ip);
+    let mut names = [ip].into_iter().chain(endpoint.host.iter().map(|host| host.bytes()));
+    names.any(|name| patterns.matches(name) || patterns.matches(&[name, port].concat()))
+}

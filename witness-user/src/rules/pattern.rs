@@ -1,0 +1,162 @@
+//! Patterns for paths, programs and addresses.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::OnceLock;
+
+use globset::{GlobBuilder, GlobSet};
+use serde::Deserialize;
+
+use super::layer::Several;
+
+const MAX_PATTERN_BYTES: usize = 4096;
+const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
+
+/// A glob that takes in all below what it names. One that does not start with `/` holds in any directory, and so
+/// does one that starts with `~/`, since a home can be anywhere.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+struct Pattern(String);
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(typed: String) -> Result<Self, String> {
+        let plain = typed.strip_prefix("~/").unwrap_or(&typed).trim_end_matches("/**").trim_end_matches('/');
+        let why = match plain {
+            "" | "~" => "it would match everything; leave the key out, or name something below it".into(),
+            _ if plain.len() > MAX_PATTERN_BYTES => return Err(format!("a pattern is over {MAX_PATTERN_BYTES} bytes")),
+            _ if plain.starts_with(['~', '$']) => "write `~/` for any home, or the whole path".into(),
+            _ if plain.split('/').skip(1).any(str::is_empty)
+                || plain.split('/').any(|name| [".", ".."].contains(&name)) =>
+            {
+                "no resolved path has `.`, `..` or `//` in it".into()
+            }
+            _ if plain.trim() != plain => "it has a space at one end".into(),
+            _ => match GlobBuilder::new(plain).build() {
+                Ok(_) => return Ok(Self(if plain.starts_with('/') { plain.into() } else { format!("**/{plain}") })),
+                Err(error) => error.kind().to_string(),
+            },
+        };
+        Err(format!("`{typed}` is no pattern: {why}"))
+    }
+}
+
+impl Pattern {
+    /// The directories that it names on its way. One at the top, such as `/etc`, holds too much else to count.
+    fn directories(&self) -> impl Iterator<Item = &str> {
+        let ends = self.0.match_indices('/').skip(if self.0.starts_with('/') { 2 } else { 1 });
+        let plain = ends.map(|(end, _)| &self.0[..end]).take_while(|start| !start.contains(['[', '{', '\\']));
+        plain.filter(|start| !start.ends_with("/*") && !start.ends_with("/**"))
+    }
+
+    /// Text that every match has in it.
+    fn clue(&self) -> &str {
+        let plain = self.0.split(&SPECIAL[2..]).next().unwrap_or_default();
+        // `**/` can match nothing, slash and all.
+        plain.split(SPECIAL).map(|part| part.trim_matches('/')).max_by_key(|part| part.len()).unwrap_or_default()
+    }
+}
+
+/// Any one may match. They are compiled on first use, since a reader of the ledger needs none.
+#[derive(Clone, Deserialize)]
+#[serde(from = "Several<Pattern>")]
+pub struct Patterns {
+    list: Vec<Pattern>,
+    inside: OnceLock<Option<GlobSet>>,
+    around: OnceLock<Option<GlobSet>>,
+}
+
+impl From<Several<Pattern>> for Patterns {
+    fn from(Several(list): Several<Pattern>) -> Self {
+        Self { list, inside: OnceLock::new(), around: OnceLock::new() }
+    }
+}
+
+fn compile<'a>(globs: impl Iterator<Item = &'a str>, suffixes: &[&str]) -> Option<GlobSet> {
+    let globs = globs.flat_map(|glob| suffixes.iter().map(move |suffix| format!("{glob}{suffix}")));
+    let globs: Result<Vec<_>, _> = globs.map(|glob| GlobBuilder::new(&glob).literal_separator(true).build()).collect();
+    GlobSet::new(globs.ok()?).ok()
+}
+
+fn is_in(set: Option<&GlobSet>, text: &[u8]) -> bool {
+    set.is_some_and(|set| set.is_match(OsStr::from_bytes(text)))
+}
+
+impl Patterns {
+    fn inside(&self) -> Option<&GlobSet> {
+        self.inside.get_or_init(|| compile(self.list.iter().map(|pattern| &pattern.0[..]), &["", "/**"])).as_ref()
+    }
+
+    fn around(&self) -> Option<&GlobSet> {
+        self.around.get_or_init(|| compile(self.list.iter().flat_map(Pattern::directories), &[""])).as_ref()
+    }
+
+    /// False if they are too large for the matcher.
+    pub fn can_be_compiled(&self) -> bool {
+        self.inside().and(self.around()).is_some()
+    }
+
+    pub fn matches(&self, text: &[u8]) -> bool {
+        is_in(self.inside(), text)
+    }
+
+    /// Whether a directory at this path holds something that matches.
+    pub fn lie_below(&self, path: &[u8]) -> bool {
+        is_in(self.around(), path)
+    }
+
+    pub fn clues(&self) -> impl Iterator<Item = &str> {
+        self.list.iter().map(Pattern::clue)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::{prop_assert, proptest};
+
+    use super::{Pattern, Patterns, Several};
+
+    fn patterns(typed: &str) -> Option<Patterns> {
+        Some(Several(vec![Pattern::try_from(typed.to_owned()).ok()?]).into())
+    }
+
+    #[test]
+    fn a_pattern_takes_in_what_is_below_it_in_any_home() {
+        for (typed, path, expected) in [
+            ("~/.ssh", "/srv/nobody/.ssh/id", true),
+            ("~/.ssh/", "/.ssh", true),
+            ("~/.ssh", "/home/a/.ssh/new\nline", true),
+            ("~/.ssh", "/home/a/not.ssh/id", false),
+            ("~/.ssh", "/home/a/.sshd", false),
+            ("/etc/cron*", "/etc/cron.d/job", true),
+            ("/etc/cron*", "/image/etc/cron.d/job", false),
+            ("/srv/*/db", "/srv/a/b/db", false),
+            ("*.pem", "/etc/keys/a.pem", true),
+            ("pip", "pip", true),
+            ("*.example.com", "api.example.com", true),
+        ] {
+            assert_eq!(patterns(typed).unwrap().matches(path.as_bytes()), expected, "{typed} on {path}");
+        }
+    }
+
+    #[test]
+    fn the_directories_on_the_way_are_known() {
+        let (home, system) = (patterns("~/.config/gh/hosts.yml").unwrap(), patterns("/var/lib/witness").unwrap());
+        assert!(home.lie_below(b"/home/a/.config") && home.lie_below(b"/home/a/.config/gh"));
+        assert!(!home.lie_below(b"/home/a") && !home.lie_below(b"/home/a/.config/other"));
+        assert!(system.lie_below(b"/var/lib") && !system.lie_below(b"/var"));
+    }
+
+    proptest! {
+        #![proptest_config(proptest::prelude::ProptestConfig { cases: 2000, ..crate::testing::seeded() })]
+
+        #[test]
+        fn every_match_has_the_clue(typed in r"(/|[ab]|\*|\*\*/|\?|\[ab\]|\{a,b/\}){1,5}", path in "(/?[ab]{1,2}){1,3}") {
+            if let Some(patterns) = patterns(&typed) {
+                prop_assert!(patterns.can_be_compiled());
+                prop_assert!(!patterns.matches(path.as_bytes()) || patterns.clues().all(|clue| path.contains(clue)));
+            }
+        }
+    }
+}

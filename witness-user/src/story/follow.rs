@@ -1,0 +1,52 @@
+//! Reading a ledger as it is written.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+
+use super::{Reading, Visit};
+use crate::receipt::SegmentNumber;
+
+/// Opening a live segment takes time, so commits that come in a rush are read together.
+const PAUSE: Duration = Duration::from_millis(100);
+
+impl Reading {
+    /// Visits what is there, then each addition, and returns only on damage or an error. A live segment is begun and ended
+    /// each time. Segments after `highest` are new.
+    pub fn follow(
+        mut self,
+        mut highest: Option<SegmentNumber>,
+        mut visitor: impl FnMut(Visit) -> Result<()>,
+    ) -> Result<Option<anyhow::Error>> {
+        let (changes, directory) = (Inotify::init(InitFlags::IN_CLOEXEC)?, self.ledger.directory().to_owned());
+        let any = AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_MOVED_TO;
+        changes
+            .add_watch(&directory, any | AddWatchFlags::IN_CREATE | AddWatchFlags::IN_ATTRIB)
+            .with_context(|| format!("cannot watch {}", directory.display()))?;
+        loop {
+            let newer = self.ledger.existing_segments()?.into_iter().filter(|segment| Some(*segment) > highest);
+            self.segments.extend(newer);
+            highest = highest.max(self.segments.last().copied());
+            let (mut live, mut next_receipts) = (Vec::new(), self.first_receipts.clone());
+            let damage = self.visit(|visit| {
+                match &visit {
+                    Visit::Begin(segment) => live.extend(segment.live.then_some(segment.number)),
+                    Visit::Page(page) => {
+                        let last = page.receipts.last().map(|last| last.receipt.sequence().saturating_add(1));
+                        next_receipts.extend(last.map(|next| (page.segment.number, next)));
+                    }
+                    Visit::End(_) => {}
+                }
+                visitor(visit)
+            })?;
+            if damage.is_some() {
+                return Ok(damage);
+            }
+            next_receipts.retain(|segment, _| live.contains(segment));
+            (self.segments, self.first_receipts) = (live, next_receipts);
+            changes.read_events()?;
+            std::thread::sleep(PAUSE);
+        }
+    }
+}
