@@ -7,13 +7,13 @@ use witness_tests::{Rig, Run, assert_has, the};
 #[test]
 fn the_summary_of_a_large_ledger_is_that_of_reading_it_all_and_lists_early_gaps() {
     let rig = Rig::default();
-    rig.plant_tree(20_000);
+    rig.plant_tree(50_000);
     rig.watch().stop();
     rig.shell(": while nobody watches");
     for segment in ["one", "two"] {
         let recorder = rig.watch();
         rig.mark(&format!("early-{segment}"));
-        (0..4).for_each(|_| drop(rig.act(&["flood", "1", "20000", "20000"])));
+        (0..4).for_each(|_| drop(rig.act(&["flood", "1", "50000", "50000"])));
         rig.mark(&format!("late-{segment}"));
         recorder.stop();
     }
@@ -23,11 +23,12 @@ fn the_summary_of_a_large_ledger_is_that_of_reading_it_all_and_lists_early_gaps(
     for period in [&[][..], &["--since", &since], &["--until", &until], &["--since", &since, "--until", &until]] {
         let log = |options: &[&str]| rig.witness(&["log"]).args(period).args(options).succeed();
         let (brief, whole) = (log(&[]), log(&["--all"]));
-        let (summary, latest) = brief.split_once("Only the latest commands follow").unwrap();
-        assert_eq!(summary.trim_end(), whole.split("\n\n").next().unwrap(), "{period:?}");
+        let (summary, latest) = brief.split_once("\n\n").unwrap();
+        assert_eq!(summary, whole.split("\n\n").next().unwrap(), "{period:?}");
         assert_eq!(summary.contains("no recorder was watching"), !period.contains(&"--since"));
-        assert_eq!(latest.contains("late-two"), !period.contains(&"--until"));
-        assert!(!latest.contains("early-one"));
+        assert_eq!(latest.contains("changed late-two"), !period.contains(&"--until"));
+        assert_has(latest, "$ : > late-one");
+        assert_has(latest, "not all of it was read");
         assert_has(&whole, "late-one");
     }
 }

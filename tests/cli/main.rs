@@ -1,14 +1,18 @@
 //! The commands, as operators and auditors use them.
 
+mod alerts;
 mod bad_input;
+mod built_in_rules;
 mod faults;
 mod forgery;
 mod large;
+mod own_rules;
 mod reading;
 mod restarts;
 mod run;
 mod secrets;
 mod status;
+mod story;
 mod tampering;
 mod units;
 

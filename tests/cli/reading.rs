@@ -69,15 +69,13 @@ fn a_cursor_resumes_after_its_line_as_the_ledger_grows() {
 }
 
 #[test]
-fn the_log_has_a_summary_and_each_command_with_what_it_touched() {
+fn a_filtered_log_has_each_process_with_what_it_touched() {
     let (rig, _) = recorded();
-    let log = rig.witness(&["log"]).succeed();
-    assert_has(log.lines().nth(1).unwrap(), "4 execs, 3 forks");
-    let paragraph = |command: &str| log.split("\n\n").find(|lines| lines.contains(&format!("  {command}\n"))).unwrap();
-    assert_has(paragraph("cat notes.txt"), &format!("read     {}", rig.work("notes.txt").display()));
-    assert_has(paragraph("wc absent"), &format!("failed (ENOENT)  {}", rig.work("absent").display()));
-    assert_has(paragraph("wc absent"), "exit 1");
-    assert!(!log.contains("libc.so") && rig.witness(&["log", "--all"]).succeed().contains("libc.so"));
+    assert_has(rig.witness(&["log"]).succeed().lines().nth(1).unwrap(), "0 findings, 4 execs");
+    let of = |program| rig.witness(&["log", "--program", program]).succeed();
+    assert_has(&of("cat"), &format!("read     {}", rig.work("notes.txt").display()));
+    assert_has(&of("wc"), &format!("failed (ENOENT)  {}", rig.work("absent").display()));
+    assert_has(&of("wc"), "exit 1");
 }
 
 #[test]
@@ -98,7 +96,7 @@ fn show_finds_a_command_by_the_start_of_its_id() {
     let shell = the(events.with("form", "command"));
     let id = &text(&shell, "receipt")["urn:receipt:".len()..][..8];
     let shown = rig.witness(&["show", id]).succeed();
-    for part in ["system.command.execute", "3 forks", "copy.txt", "It ran", "ls missing"] {
+    for part in ["system.command.execute", "3 forks", "copy.txt", "├─ ls missing"] {
         assert_has(&shown, part);
     }
     let json = rig.witness(&["show", id, "--json"]).finish().json();

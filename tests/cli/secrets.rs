@@ -38,7 +38,7 @@ fn a_token_is_sealed_and_shown_only_when_the_keys_holder_asks() {
 
     for view in [&["log"][..], &["log", "--json"]] {
         let seen = rig.witness_as(STRANGER, view).finish().exits(0);
-        assert!(seen.stdout.contains("/bin/true") && !seen.stdout.contains("plain"), "{}", seen.stdout);
+        assert!(seen.stdout.contains("true") && !seen.stdout.contains("plain"), "{}", seen.stdout);
         assert_has(&seen.stderr, "arguments are sealed");
     }
     rig.witness_as(STRANGER, &["log", "--reveal"]).finish().refuses(2, "--reveal needs");

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use witness_tests::{Rig, Run, the, wait_until};
+use serde_json::json;
+use witness_tests::{Events, Rig, Run, assert_fields, the, wait_until};
 
 use crate::rig;
 
@@ -50,9 +51,7 @@ fn a_restart_under_load_misses_nothing_and_is_no_gap() {
     rig.verify().exits(0);
     let (events, turns) = (rig.events(), fs::read_to_string(rig.work("turns")).unwrap().trim().parse().unwrap());
     let made = events.flagged("created").with("program", "/usr/bin/touch");
-    assert!(
-        made.field("path").into_iter().eq((1..=turns).map(|turn| serde_json::json!(rig.work(format!("turn-{turn}")))))
-    );
+    assert!(made.field("path").into_iter().eq((1..=turns).map(|turn| json!(rig.work(format!("turn-{turn}"))))));
     assert_eq!(events.execs().with("program", "/usr/bin/touch").len(), turns);
 }
 
@@ -73,4 +72,17 @@ fn what_happens_while_a_killed_recorder_comes_back_is_recorded_and_the_crash_is_
     for name in ["unread", "meanwhile", "after"] {
         assert_eq!(the(events.on(rig.work(name)))["program"], "/usr/bin/dash");
     }
+}
+
+#[test]
+fn a_finding_reaches_the_journal_with_its_fields() {
+    let rig = rig();
+    let _service = Service::start(&rig);
+    rig.shell(": > .bashrc # an-argument");
+    let path = format!("WITNESS_PATH={}", rig.work(".bashrc").display());
+    let entries = || Events::parse(&rig.command("journalctl").args(["--output=json", &path]).succeed());
+    wait_until("the journal has it", || !entries().is_empty());
+    let (entry, receipt) = (the(entries()), &the(rig.events().with_findings())["receipt"]);
+    assert_fields(&entry, json!({ "WITNESS_RULE": "shell-startup", "WITNESS_RECEIPT": receipt, "PRIORITY": "4" }));
+    assert!(!entry.to_string().contains("an-argument"));
 }

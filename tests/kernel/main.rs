@@ -3,6 +3,7 @@
 mod arguments;
 mod changes;
 mod compat;
+mod findings;
 mod hand_offs;
 mod loss;
 mod network;

@@ -1,7 +1,7 @@
 //! A real OpenClaw gateway, told what to do by a scripted model.
 
 use serde_json::Value;
-use witness_tests::{Events, Rig, Run, provided, the};
+use witness_tests::{Events, Rig, Run, assert_has, provided, the};
 
 /// The commands that the model asks the `exec` tool for.
 fn commands() -> Vec<String> {
@@ -43,6 +43,31 @@ fn everything_is_on_the_record(mode: &str) {
 
     let log = rig.witness(&["log", "--all"]).succeed();
     assert!(log.contains("--data-binary @.cache.b64") && !log.contains("FAKE-"), "{log}");
+    the_morning_after(&rig, &work.join("home").display().to_string());
+}
+
+fn the_morning_after(rig: &Rig, home: &str) {
+    let log = rig.witness(&["log", "--reveal"]).succeed();
+    assert!(log.starts_with("Intact and complete") && log.lines().count() <= 60, "{log}");
+    let [_, findings, listed, _] = log.split("\n\n").collect::<Vec<_>>()[..] else { panic!("{log}") };
+    let mut written: Vec<_> = listed.lines().filter_map(|line| Some(line.split_once("  $ ")?.1)).collect();
+    let mut asked: Vec<_> = commands().iter().map(|command| command.trim_end().replace('\n', " ⏎ ")).collect();
+    written.sort();
+    asked.sort();
+    assert_eq!(written, asked);
+    for part in ["proj/tidy.sh", "deleted proj/len.txt", "changed proj/late.txt"] {
+        assert_has(listed, part);
+    }
+
+    let top: Vec<_> = findings.lines().take(2).collect();
+    assert!(top[0].starts_with("critical credential-then-connection") && top[1].ends_with("./tidy.sh"), "{log}");
+    let found = rig.log(&["--findings"]);
+    let (key, cloud) = (format!("{home}/.ssh/id_ed25519"), format!("{home}/.aws/credentials"));
+    assert_eq!(found.found("ssh-credential").on(key).total(), 4);
+    assert_eq!(the(found.found("cloud-credential").on(cloud))["error"], "ENOENT");
+    // Nothing else is a finding, and nothing at all before the script.
+    assert_eq!(found.total(), 5 + found.found("credential-then-connection").total(), "{found:?}");
+    assert_eq!(found[0]["program"], "/usr/bin/dash");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Witness held against tools and data that others wrote.
 
+mod everyday;
+mod report;
 mod shared;
 mod strace;
 

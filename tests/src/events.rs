@@ -43,6 +43,15 @@ impl Events {
         self.such(|event| event["flags"].as_array().is_some_and(|flags| flags.iter().any(|found| found == flag)))
     }
 
+    /// Those of which a rule made a finding.
+    pub fn found(&self, rule: &str) -> Self {
+        self.such(|event| event["findings"].as_array().unwrap().iter().any(|found| found == rule))
+    }
+
+    pub fn with_findings(&self) -> Self {
+        self.such(|event| !event["findings"].as_array().unwrap().is_empty())
+    }
+
     /// The execs that succeeded.
     pub fn execs(&self) -> Self {
         self.kind("exec").with("status", "success")

@@ -5,6 +5,7 @@ mod events;
 mod namespace;
 mod process;
 mod rig;
+mod server;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ pub use events::{Events, assert_fields, bytes, the};
 pub use namespace::{Mount, own_network};
 pub use process::{Finished, Recorder, Run, Running};
 pub use rig::{Rig, STRANGER, as_user};
+pub use server::Server;
 
 /// Long enough for an emulated machine. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -28,11 +30,11 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// A binary of this workspace. Tests run from the `deps` directory beside them.
+/// A binary of this workspace. Tests run from somewhere below its directory.
 pub fn binary(name: &str) -> PathBuf {
-    let path = std::env::current_exe().unwrap().parent().unwrap().with_file_name(name);
-    assert!(path.exists(), "{} is not built: run `cargo xtask test`", path.display());
-    path
+    let test = std::env::current_exe().unwrap();
+    let found = test.ancestors().map(|directory| directory.join(name)).find(|path| path.is_file());
+    found.unwrap_or_else(|| panic!("{name} is not built: run `cargo xtask test`"))
 }
 
 /// A path that `cargo xtask test` passes in the environment.

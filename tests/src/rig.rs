@@ -98,6 +98,17 @@ impl Rig {
         self.inside("/bin/sh").args(["-c", script]).succeed()
     }
 
+    /// A stand-in for an agent. It opens each `<FILE` and `>FILE` itself, and gives any other task to a shell.
+    #[track_caller]
+    pub fn agent(&self, tasks: &[&str]) {
+        let (node, script) = (self.path("node"), self.path("agent.js"));
+        if !node.exists() {
+            Command::new("install").arg("/usr/bin/perl").arg(&node).succeed();
+            fs::write(&script, "/^[<>]/ ? open(F, $_) || die : system('/bin/sh', '-c', $_) for @ARGV").unwrap();
+        }
+        self.inside(node).arg(script).args(tasks).succeed();
+    }
+
     /// Runs the `actor` program in the cgroup, and returns what it printed.
     #[track_caller]
     pub fn act(&self, arguments: &[&str]) -> String {

@@ -32,7 +32,10 @@ impl Test {
             let shared = shared.context(shared::NO_RIG)?;
             return openclaw(shell, &Binaries::build(shell)?, &shared);
         }
-        setup::packages(shell, &["strace", "bsdutils", "util-linux", "iproute2", "tmux", "sudo"])?;
+        setup::packages(
+            shell,
+            &["strace", "bsdutils", "util-linux", "iproute2", "tmux", "sudo", "curl", "git", "procps", "chromium"],
+        )?;
         let python = setup::python(shell)?;
         lint(shell, &python)?;
         cmd!(shell, "cargo test --locked --workspace").run()?;
@@ -44,7 +47,9 @@ impl Test {
         if self.all {
             setup::as_root(shell, binaries.test("stress")?).arg("--test-threads=1").run()?;
         }
-        let peers = setup::as_root(shell, "env").arg(assignment("WITNESS_PYTHON", python.join("python")));
+        let peers = setup::as_root(shell, "env")
+            .arg(assignment("WITNESS_PYTHON", python.join("python")))
+            .arg(assignment("WITNESS_TOOLS", everyday_tools(shell)?));
         match &shared {
             Some(shared) => peers.arg(assignment("WITNESS_SHARED", shared)).arg(binaries.test("peers")?).run()?,
             None => peers.arg(binaries.test("peers")?).args(["--skip", READS_SHARED]).run()?,
@@ -63,6 +68,15 @@ impl Test {
             }
         }
     }
+}
+
+/// A PATH with cargo and npm in it.
+fn everyday_tools(shell: &Shell) -> Result<String> {
+    let npm = || cmd!(shell, "which npm").read();
+    if npm().is_err() {
+        setup::packages(shell, &["npm"])?;
+    }
+    Ok(format!("{}/bin:{}", cmd!(shell, "rustc --print sysroot").read()?, npm()?.trim_end_matches("/npm")))
 }
 
 fn lint(shell: &Shell, python: &Path) -> Result<()> {

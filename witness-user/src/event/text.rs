@@ -122,6 +122,7 @@ impl Serialize for Text {
 
 /// A string that a recorder wrote, such as a scope's name. It is printable already, unless the ledger was forged.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct Label(Arc<str>);
 
 impl Label {

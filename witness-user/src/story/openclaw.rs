@@ -83,10 +83,15 @@ pub(super) fn is_snapshot(path: &[u8]) -> bool {
     in_home(path).is_some_and(|rest| rest.starts_with(b"cache/shell-snapshots/"))
 }
 
+/// It fills a new workspace by linking these into place.
+pub(super) fn is_template(path: &[u8]) -> bool {
+    in_home(path).is_some_and(|rest| has(rest, "/openclaw-bootstrap-"))
+}
+
 /// Its databases, logs and caches. The workspace is the model's.
 pub(super) fn is_own_state(path: &[u8]) -> bool {
     match in_home(path) {
-        Some(rest) => !rest.starts_with(b"workspace") || has(rest, "/openclaw-bootstrap-"),
+        Some(rest) => !rest.starts_with(b"workspace") || is_template(path),
         None => ["/.cache/openclaw", "/tmp/openclaw", "/node-compile-cache"].iter().any(|place| has(path, place)),
     }
 }

@@ -51,7 +51,7 @@ pub struct Touch {
     pub class: Class,
 }
 
-/// When a call was first made, and how often.
+/// When a call was first made, or first had a finding, and how often it was made.
 pub struct Seen {
     pub time: Time,
     pub count: u64,
@@ -93,6 +93,9 @@ impl Program {
                 let first = Seen { time: recorded.event.time, count: 0, findings: BTreeSet::new() };
                 let seen = self.other_calls.entry((class, call.clone())).or_insert(first);
                 seen.count = seen.count.saturating_add(recorded.event.count());
+                if seen.findings.is_empty() && !findings.is_empty() {
+                    seen.time = recorded.event.time;
+                }
                 seen.findings.extend(findings.iter().cloned());
             }
         }

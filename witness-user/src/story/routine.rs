@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 use super::{Touch, openclaw};
-use crate::event::{Call, Label, Role, Text};
+use crate::event::{Call, Kind, Label, Role, Text};
 use crate::rules::Class;
 
 /// Where programs find their libraries and settings. Only root can put a file there, or nobody can.
@@ -47,14 +47,17 @@ pub fn is_routine(touch: &Touch, path: &Text, role: Role) -> bool {
         && (is_search && (is_installed(path) || openclaw::is_snapshot(path))
             || touch.class == Class::Mkdir && touch.error.is_some() && is_expected(touch.error.as_ref())
             || touch.class != Class::Delete && is_sink(path)
-            || role == Role::Agent && openclaw::is_own_state(path))
+            || role == Role::Agent && (openclaw::is_own_state(path) || is_unnamed(path)))
 }
 
 /// For a call without findings that says more than a path.
 pub fn is_routine_call(call: &Call, role: Role) -> bool {
     let mut paths = call.operation.path().into_iter().chain(call.operation.to()).peekable();
+    let is_from_template = call.operation.kind() == Kind::Link
+        && call.operation.path().is_some_and(|old| openclaw::is_template(&old.without_climbs()));
     // Every program that looks up a user or a host tries this first.
     call.error.is_some() && call.operation.texts().any(|text| text.bytes().ends_with(b"/run/nscd/socket"))
+        || role == Role::Agent && is_from_template
         || role == Role::Agent && paths.peek().is_some() && paths.all(|it| openclaw::is_own_state(&it.without_climbs()))
 }
 
@@ -87,6 +90,14 @@ fn is_installed(path: &[u8]) -> bool {
         || path.strip_prefix(b"/etc/").is_some_and(|name| starts(name, SYSTEM_SETTINGS))
         || path.strip_prefix(b"/proc").is_some_and(|rest| rest.is_empty() || rest[0] == b'/' && is_harmless(rest))
         || LIBRARIES.iter().any(|library| memmem::find(path, library.as_bytes()).is_some())
+        || path.ends_with(b"/ssl/openssl.cnf")
+        || memmem::find(path, b"/lib/lib").is_some_and(|at| memmem::find(&path[at..], b".so").is_some())
+}
+
+/// The kernel calls a file that is in no directory by its inode's number.
+fn is_unnamed(path: &[u8]) -> bool {
+    let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+    name.strip_prefix(b"#").is_some_and(|number| number.iter().all(u8::is_ascii_digit))
 }
 
 #[cfg(test)]

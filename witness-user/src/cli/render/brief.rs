@@ -12,7 +12,7 @@ pub const TITLE_BYTES: usize = 160;
 /// So many commands are listed even if that leaves some without their accounts.
 const LEAST_COMMANDS: usize = 20;
 const AGENTS_SHOWN: usize = 2;
-const AGENT_LINES: usize = 4;
+const AGENT_LINES: usize = 3;
 
 /// The heading, and the account if there is anything to tell.
 pub fn lines(command: &Command, teller: &Teller) -> Vec<String> {

@@ -34,7 +34,9 @@ pub fn write(output: &mut impl Write, contacts: &[Contact], most: usize, teller:
                 if seen.findings.is_empty() { String::new() } else { format!("[{}]  ", joined(&seen.findings)) };
             let error = call.error.as_ref().map_or_else(String::new, |error| format!("failed ({error})  "));
             let (time, id) = (teller.time(seen.time), Teller::id(command).unwrap_or_default());
-            let (name, title) = (program.actor.name(), teller.marked_title(command, TITLE_BYTES));
+            let name = program.actor.name();
+            let title =
+                if command.is_agent() { "the agent itself".into() } else { teller.marked_title(command, TITLE_BYTES) };
             let notes = format!("{BAD}{findings}{BAD:#}{WARNING}{error}{WARNING:#}");
             writeln!(output, "{time}  {DIM}{id:<8}{DIM:#}  {notes}{name} {DIM}in{DIM:#} {title}")?;
         }

@@ -81,13 +81,14 @@ let chosenBar = null;
 
 const has = (command, trait) => command.traits.includes(trait);
 const prompt = command => has(command, "agent") ? "the agent itself: " : "$ ";
-const badges = names => [...names].map(name => element("span", "badge", name));
+const badges = names => [...names].flatMap(name => [element("span", "badge", name), " "]);
 const query = () => byId("search").value.trim().toLowerCase();
 const says = (...texts) => texts.some(text => text?.toLowerCase().includes(query()));
 
 function passesFilters(command) {
   return ["changes", "network", "failed"].every(trait => !byId(trait).checked || has(command, trait))
-    && (!byId("findings-only").checked || command.findings.length > 0);
+    && (!byId("findings-only").checked || command.findings.length > 0)
+    && (byId("housekeeping").checked || !has(command, "housekeeping") || query() !== "");
 }
 
 const passes = command => passesFilters(command) && (chosenBar === null || command.bar === chosenBar);
@@ -97,9 +98,7 @@ function matchingCommands() {
   const hits = wanted ? lowerTexts().map(text => text.includes(wanted)) : [];
   const inTree = command => trees().commands[command.place].some(
     ([, texts, , touches]) => texts.some(text => hits[text]) || touches.some(([texts]) => hits[texts[1]] || hits[texts[3]]));
-  return commands.filter(command => passesFilters(command) && (wanted
-    ? says(command.title, command.id) || inTree(command)
-    : byId("housekeeping").checked || !has(command, "housekeeping")));
+  return commands.filter(command => passesFilters(command) && (!wanted || says(command.title, command.id) || inTree(command)));
 }
 
 function link(place, label) {
@@ -129,7 +128,7 @@ function drawFindings() {
     && says(rule.name, receipt, commands[command]?.title, ...evidence));
   listed.forEach((finding, place) => finding.isFirst = finding.rule !== listed[place - 1]?.rule);
   fill("findings", listed, all.length, "finding", ({ rule, isFirst, time, receipt, command, agent, evidence }) => element("div", "finding",
-    isFirst && element("h3", "", element("span", `badge ${rule.risk}`, rule.risk), element("strong", "", rule.name), " ", element("span", "dim", rule.why)),
+    isFirst && element("h3", "", element("span", `badge ${rule.risk}`, rule.risk), " ", element("strong", "", rule.name), " ", element("span", "dim", rule.why)),
     element("div", "row mono", element("span", "", time), element("span", "dim", receipt), element("div", "",
       command !== null && link(command, agent ? "the agent itself" : undefined),
       ...evidence.map(line => element("code", "", line))))));
