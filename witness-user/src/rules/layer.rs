@@ -13,7 +13,7 @@ use toml::Spanned;
 use super::condition::Condition;
 use super::pattern::Patterns;
 use super::{Action, Class, Risk, Rule, Rules, Silence, Topic};
-use crate::event::Label;
+use crate::event::{Label, cut};
 
 pub const MAX_RULES_BYTES: usize = 256 << 10;
 const MAX_RULES: usize = 500;
@@ -129,12 +129,25 @@ pub fn apply(text: &str, rules: &mut Rules) -> Result<(), Mistake> {
         if text.len() > MAX_RULES_BYTES {
             return Err((0..0, format!("the rules are longer than {MAX_RULES_BYTES} bytes")));
         }
-        toml::from_str::<Layer>(text).map_err(|error| (error.span().unwrap_or_default(), error.message().to_owned()))
+        let refusal = |error: toml::de::Error| (error.span().unwrap_or_default(), error.message().to_owned());
+        let table = toml::de::Deserializer::parse(text).map_err(refusal).map_err(|(span, what)| {
+            // Escaped, since the cause is often a character that looks like another.
+            let line = text.lines().nth(line_of(text, &span) - 1).unwrap_or_default();
+            (span, format!("{what}, in `{}`", cut(line.chars().map(visible).collect(), 80)))
+        })?;
+        Layer::deserialize(table).map_err(refusal)
     };
-    parse().and_then(|layer| layer.apply(rules)).map_err(|(span, what)| Mistake {
-        line: 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count(),
-        what: Label::new(what),
-    })
+    parse()
+        .and_then(|layer| layer.apply(rules))
+        .map_err(|(span, what)| Mistake { line: line_of(text, &span), what: Label::new(what) })
+}
+
+fn line_of(text: &str, span: &Range<usize>) -> usize {
+    1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count()
+}
+
+fn visible(character: char) -> String {
+    if character.is_ascii() { character.into() } else { format!("<U+{:04X}>", u32::from(character)) }
 }
 
 impl Layer {
@@ -205,11 +218,9 @@ impl RuleEntry {
         if rules.rules.len() >= MAX_RULES {
             return refuse(key, format!("there are more than {MAX_RULES} rules"));
         }
+        let lacking = if why.is_none() { "why" } else { "when" };
         let (Some(why), Some(when)) = (why, self.when) else {
-            return refuse(
-                key,
-                format!("`{name}` is no rule yet, so it needs `why` and `when`{}", nearest(&name, rules)),
-            );
+            return refuse(key, format!("`{name}` is a new rule, and has no `{lacking}`{}", nearest(&name, rules)));
         };
         let rule = Rule {
             name: name.clone(),
@@ -255,6 +266,7 @@ mod tests {
     #[test]
     fn a_mistake_has_its_line_and_its_cause() {
         for (text, line, cause) in [
+            ("[findings.a]\nwhy\u{a0}= 'x'", 2, "in `why<U+00A0>= 'x'`"),
             ("\n[finding.a]", 2, "unknown field `finding`"),
             ("[findings.a]\nwhy = 'x'\nwhen = [\n{ on = 'read' },\n{ on = 'raed' }]", 5, "unknown variant `raed`"),
             ("[findings.a]\nwhy = 'x'\nwhen = { paht = 'x' }", 3, "unknown field `paht`"),

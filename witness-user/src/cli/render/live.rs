@@ -44,13 +44,13 @@ impl<'a> Live<'a> {
             _ if each_event && recorded.findings().is_empty() => {
                 writeln!(output, "{}{}", margin(), receipts::event_words(event, &teller.clock))?
             }
-            Detail::Call(call) if event.actor.as_ref().is_some_and(|actor| actor.role == Role::Agent) => {
-                if recorded.findings().is_empty()
+            Detail::Call(call)
+                if event.actor.as_ref().is_some_and(|actor| actor.role == Role::Agent)
+                    && recorded.findings().is_empty()
                     && is_worth_telling(call, Role::Agent)
-                    && is_news(self.hasher.hash_one(call))
-                {
-                    writeln!(output, "{}{DIM}the agent itself:{DIM:#} {}", margin(), findings::deed(event))?;
-                }
+                    && is_news(self.hasher.hash_one(call)) =>
+            {
+                writeln!(output, "{}{DIM}the agent itself:{DIM:#} {}", margin(), findings::deed(event))?
             }
             _ => {}
         }

@@ -57,7 +57,7 @@ impl Unit {
     /// As [`Unit`] is displayed.
     pub fn of_label(label: &str) -> Option<Self> {
         let (owner, name) = label.split_once('/')?;
-        Some(Self::new(parse_owner(owner).ok()?, name.to_owned())).filter(|_| Self::is_name(name))
+        Self::is_name(name).then_some(Self::new(parse_owner(owner).ok()?, name.to_owned()))
     }
 
     fn whose(&self) -> String {
