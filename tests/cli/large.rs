@@ -27,7 +27,8 @@ fn the_summary_of_a_large_ledger_is_that_of_reading_it_all_and_lists_early_gaps(
         assert_eq!(summary, whole.split("\n\n").next().unwrap(), "{period:?}");
         assert_eq!(summary.contains("no recorder was watching"), !period.contains(&"--since"));
         assert_eq!(latest.contains("changed late-two"), !period.contains(&"--until"));
-        assert_has(latest, "$ : > late-one");
+        assert_has(latest, "$ : > late-one\n");
+        assert!(latest.contains("changed late-one\n"), "a light command among heavy ones is whole: {latest}");
         assert_has(latest, "not all of it was read");
         assert_has(&whole, "late-one");
     }

@@ -25,7 +25,7 @@ fn a_command_keeps_its_streams_environment_and_status_and_is_reported() {
     let ran =
         run(&rig, &["--", "sh", "-c", "cat; echo $GIVEN; exit 9"]).env("GIVEN", "kept").stdin(input).finish().exits(9);
     assert_eq!(ran.stdout, "typed\nkept\n");
-    assert_has(&ran.stderr, "2 execs");
+    assert!(ran.stderr.contains("2 execs") && !ran.stderr.contains("the agent itself"), "{}", ran.stderr);
     assert_eq!(run(&rig, &["--quiet", "--", "true"]).finish().exits(0).stderr, "");
     assert_eq!(rig.events().execs().len(), 3);
     rig.verify().exits(0);

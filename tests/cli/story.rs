@@ -29,7 +29,7 @@ fn a_night() -> (Rig, Server) {
 fn the_log_has_the_verdict_then_the_findings_then_each_command_with_its_account() {
     let (rig, server) = a_night();
     let log = rig.witness(&["log"]).succeed();
-    assert!(log.starts_with("Intact and complete: "), "{log}");
+    assert!(log.starts_with("Intact and complete: ") && log.contains(", 6 changes, "), "{log}");
     let [_, findings, commands, _] = log.split("\n\n").collect::<Vec<_>>()[..] else { panic!("{log}") };
     assert!(findings.starts_with("critical credential-then-connection: It read a credential"), "{log}");
     assert!(findings.lines().nth(1).unwrap().ends_with("$ ./tidy"), "{log}");

@@ -71,7 +71,7 @@ fn a_pip_install() {
 #[test]
 fn a_git_commit_and_gc() {
     let prepare = "git config --global user.name a; git config --global user.email a@example.invalid
-        mkdir project; for file in $(seq 300) AGENTS.md; do echo $file > project/$file; done";
+        mkdir project; for file in $(seq 300) AGENTS.md .npmrc; do echo $file > project/$file; done";
     let events = raises_nothing(
         prepare,
         "cd project; git init -q; git add .; git commit -qm all; git gc -q; git clone -q . ../copy",

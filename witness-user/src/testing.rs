@@ -150,5 +150,5 @@ pub fn signed_chain(observations: Vec<Observation>) -> Vec<Entry> {
     let mut chain =
         Chain::new(label, signer(), data_key, Privacy { preview: Preview::Always, discard_arguments: false });
     let rules = Rules::built_in();
-    chain.append(&drafts, &rules, Time(10), entropy)
+    chain.append(&[drafts], &rules, Time(10), entropy).remove(0)
 }

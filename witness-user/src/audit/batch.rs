@@ -7,6 +7,7 @@ use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use super::Check;
 use crate::event::{Detail, Event, Kind, Period, Tally};
 use crate::ledger::{ReadError, Row, Stored};
+use crate::receipt::block::Numbered;
 use crate::receipt::{Fault, Identity, Unverified, Verified};
 
 pub type Failure = (Check, String);
@@ -63,15 +64,16 @@ fn check_into(row: &Row, identity: &Identity, receipts: &mut Vec<Sound>) -> Resu
         return Err((Check::Format, "its batch's index columns do not match the receipts".into()));
     }
     // Readers order events within a batch, so a batch that was split or joined at will could reorder them.
-    ordinals.sort();
-    if ordinals.windows(2).any(|pair| pair[0].checked_add(1) != Some(pair[1])) {
+    ordinals.sort_by_key(|run| run.start);
+    if ordinals.iter().any(Range::is_empty) || ordinals.array_windows().any(|[one, next]| one.end != next.start) {
         receipts.clear();
         return Err((Check::Sequence, "its batch's events do not follow one another".into()));
     }
-    Ok(ordinals.first().map(|first| *first..first.saturating_add(ordinals.len() as u64)))
+    Ok(ordinals.first().zip(ordinals.last()).map(|(first, last)| first.start..last.end))
 }
 
-fn check_receipt(stored: &Stored, identity: &Identity) -> Result<(Sound, Vec<u64>), Failure> {
+/// With the runs of its events' ordinals.
+fn check_receipt(stored: &Stored, identity: &Identity) -> Result<(Sound, Vec<Range<u64>>), Failure> {
     let verified = Unverified::parse(stored.line).and_then(|parsed| parsed.verify(identity)).map_err(|fault| {
         (if matches!(fault, Fault::Malformed(_)) { Check::Format } else { Check::Signatures }, fault.to_string())
     })?;
@@ -79,13 +81,21 @@ fn check_receipt(stored: &Stored, identity: &Identity) -> Result<(Sound, Vec<u64
         return Err((Check::EventBlocks, "its stored events or sealed arguments are not those it signs".into()));
     }
     let receipt = verified.receipt();
-    let (tally, block) = (stored.events(receipt))
-        .map(|block| (Tally::of(block.iter().map(|numbered| &numbered.event)), block))
-        .filter(|(tally, _)| tally.total(Kind::ALL) == receipt.statement().events.unwrap_or(0))
-        .ok_or_else(|| (Check::EventBlocks, "its block does not hold the events that it counts".to_owned()))?;
-    let periods = block.iter().map(|numbered| numbered.event.period());
-    let period = periods.fold(Period::at(receipt.action().timestamp), Period::joined);
-    let ordinals = block.iter().map(|numbered| numbered.ordinal).collect();
-    let gaps = block.into_iter().map(|numbered| numbered.event).filter(|event| matches!(event.detail, Detail::Gap(_)));
-    Ok((Sound { tally, period, gaps: gaps.collect(), verified }, ordinals))
+    let (mut tally, mut period) = (Tally::default(), Period::at(receipt.action().timestamp));
+    let (mut ordinals, mut gaps) = (Vec::<Range<u64>>::new(), Vec::new());
+    let decoded = stored.each_event(receipt, |Numbered { ordinal, event }| {
+        tally.add_event(&event);
+        period = period.joined(event.period());
+        match ordinals.last_mut().filter(|run| run.end == ordinal && !run.is_empty()) {
+            Some(run) => run.end = ordinal.wrapping_add(1),
+            None => ordinals.push(ordinal..ordinal.wrapping_add(1)),
+        }
+        if matches!(event.detail, Detail::Gap(_)) {
+            gaps.push(event);
+        }
+    });
+    if decoded.is_none() || tally.total(Kind::ALL) != receipt.statement().events.unwrap_or(0) {
+        return Err((Check::EventBlocks, "its block does not hold the events that it counts".into()));
+    }
+    Ok((Sound { tally, period, gaps, verified }, ordinals))
 }

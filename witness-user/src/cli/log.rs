@@ -214,12 +214,12 @@ impl Log {
 
     fn live_lines(&self, output: &mut Output, reading: Reading, teller: &Teller, places: &Places) -> Result<Damage> {
         let filter = reading.filter.clone();
-        let (mut live, each_event) = (Live::new(&filter, teller), self.all || !filter.takes_whole_commands());
+        let mut live = Live::new(&filter, teller, self.all);
         terminal::say("witness", "following the ledger, without checking its signatures; Ctrl-C ends this");
         let newest = reading.segments.last().copied();
         reading.follow(newest, |visit| match visit {
             Visit::Page(page) => (page.for_story(&filter).into_iter())
-                .try_for_each(|(recorded, passes)| live.take(output, recorded, passes, each_event)),
+                .try_for_each(|(recorded, passes)| live.take(output, recorded, passes)),
             _ => Ok(output.flush().map(|()| teller.discloser.explain(places))?),
         })
     }

@@ -97,7 +97,9 @@ impl<'a> View<'a> {
                 _ => brief::write_latest(output, story, room, teller),
             };
         };
-        for command in &commands {
+        for command in
+            commands.iter().filter(|it| detail.routine || !filter.takes_whole_commands() || !it.is_launcher())
+        {
             writeln!(output)?;
             tree::write(output, command, |index| command.programs[index].wanted, detail, teller)?;
         }

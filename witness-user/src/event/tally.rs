@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Detail, Event, Kind, Status};
+use super::{Access, Call, Detail, Event, Kind, Operation, Status};
 
 /// The sums saturate, since a forged ledger can hold any number.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,6 +13,8 @@ pub struct Tally {
     counts: BTreeMap<(Kind, Status), u64>,
     pub braked_microseconds: u64,
     pub commands: u64,
+    /// Files that were opened for writing, devices apart.
+    pub written: u64,
     /// Without repeats, and so a measure of how long they take to read.
     pub stored: u64,
 }
@@ -28,6 +30,12 @@ impl Tally {
         self.increase((event.detail.kind(), event.detail.status()), event.count());
         self.commands = self.commands.saturating_add(event.begins_command().into());
         self.stored = self.stored.saturating_add(1);
+        if let Detail::Call(Call { operation: Operation::Open { path, access }, error: None, .. }) = &event.detail
+            && *access != Access::Read
+            && !path.bytes().starts_with(b"/dev/")
+        {
+            self.written = self.written.saturating_add(event.count());
+        }
         if let Detail::Brake { microseconds, .. } = event.detail {
             self.braked_microseconds = self.braked_microseconds.saturating_add(microseconds);
         }
@@ -41,6 +49,7 @@ impl Tally {
         let braked = later.braked_microseconds.saturating_sub(earlier.braked_microseconds);
         self.braked_microseconds = self.braked_microseconds.saturating_add(braked);
         self.commands = self.commands.saturating_add(later.commands.saturating_sub(earlier.commands));
+        self.written = self.written.saturating_add(later.written.saturating_sub(earlier.written));
         self.stored = self.stored.saturating_add(later.stored.saturating_sub(earlier.stored));
     }
 

@@ -96,8 +96,8 @@ pub struct Stored<'a> {
 
 impl Stored<'_> {
     /// The events in the body, given the receipt that the line holds. `None` if the body is no block.
-    pub fn events(&self, receipt: &Receipt) -> Option<Vec<Numbered>> {
-        if receipt.statement().events.is_some() { block::decode(self.body) } else { Some(Vec::new()) }
+    pub fn each_event(&self, receipt: &Receipt, take: impl FnMut(Numbered)) -> Option<()> {
+        if receipt.statement().events.is_some() { block::decode(self.body, take) } else { Some(()) }
     }
 }
 

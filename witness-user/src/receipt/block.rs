@@ -15,27 +15,28 @@ pub struct Numbered {
     pub event: Event,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Block<'a> {
     actors: Vec<Arc<Actor>>,
     events: Vec<Stored<'a>>,
 }
 
-/// The ordinal and the time are steps from the event before, or from zero.
+/// The ordinal and the time are steps from the event before, or from zero. So is how long its repeats went on.
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
     ordinal_step: u64,
     time_step: i64,
     /// An index into the block's actors.
     actor: Option<usize>,
-    repeats: Option<Repeats>,
+    /// Their count, and the step.
+    repeats: Option<(u64, i64)>,
     detail: Cow<'a, Detail>,
 }
 
 pub fn encode(events: &[Numbered]) -> Vec<u8> {
     let mut actors = Vec::new();
     let mut indices = HashMap::default();
-    let (mut last_ordinal, mut last_time) = (0, 0);
+    let (mut last_ordinal, mut last_time, mut last_span) = (0, 0, 0);
     let events = (events.iter())
         .map(|Numbered { ordinal, event }| Stored {
             ordinal_step: ordinal.wrapping_sub(std::mem::replace(&mut last_ordinal, *ordinal)),
@@ -46,7 +47,10 @@ pub fn encode(events: &[Numbered]) -> Vec<u8> {
                     actors.len() - 1
                 })
             }),
-            repeats: event.repeats,
+            repeats: event.repeats.map(|Repeats { count, last }| {
+                let span = last.0.wrapping_sub(event.time.0);
+                (count, span.wrapping_sub(std::mem::replace(&mut last_span, span)))
+            }),
             detail: Cow::Borrowed(&event.detail),
         })
         .collect();
@@ -58,30 +62,42 @@ pub fn may_name(block: &[u8], command: CommandId) -> bool {
     postcard::to_slice(&command, &mut [0; 16]).is_ok_and(|stored| memchr::memmem::find(block, stored).is_some())
 }
 
-/// `None` unless the bytes are exactly one block.
-pub fn decode(bytes: &[u8]) -> Option<Vec<Numbered>> {
-    let (Block { actors, events }, []) = postcard::take_from_bytes(bytes).ok()? else { return None };
-    let (mut ordinal, mut time) = (0u64, 0i64);
-    (events.into_iter())
-        .map(|stored| {
-            ordinal = ordinal.wrapping_add(stored.ordinal_step);
-            time = time.wrapping_add(stored.time_step);
-            let actor = match stored.actor {
-                Some(index) => Some(actors.get(index)?.clone()),
-                None => None,
-            };
-            let event = Event { time: Time(time), actor, repeats: stored.repeats, detail: stored.detail.into_owned() };
-            Some(Numbered { ordinal, event })
-        })
-        .collect()
+/// Hands over the events one by one, so that those which are not kept cost little. `None` unless the bytes are exactly
+/// one block.
+pub fn decode(bytes: &[u8], mut take: impl FnMut(Numbered)) -> Option<()> {
+    let ((actors, length), rest) = postcard::take_from_bytes::<(Vec<Arc<Actor>>, usize)>(bytes).ok()?;
+    let (mut ordinal, mut time, mut span, mut rest) = (0u64, 0i64, 0i64, postcard::Deserializer::from_bytes(rest));
+    for _ in 0..length {
+        let stored = Stored::deserialize(&mut rest).ok()?;
+        ordinal = ordinal.wrapping_add(stored.ordinal_step);
+        time = time.wrapping_add(stored.time_step);
+        let actor = match stored.actor {
+            Some(index) => Some(actors.get(index)?.clone()),
+            None => None,
+        };
+        let repeats = stored.repeats.map(|(count, step)| {
+            span = span.wrapping_add(step);
+            Repeats { count, last: Time(time.wrapping_add(span)) }
+        });
+        take(Numbered {
+            ordinal,
+            event: Event { time: Time(time), actor, repeats, detail: stored.detail.into_owned() },
+        });
+    }
+    rest.finalize().ok()?.is_empty().then_some(())
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::{any, prop_assert_eq, proptest};
 
-    use super::{Numbered, decode, encode};
+    use super::{Numbered, encode};
     use crate::testing::{any_observations, seeded};
+
+    fn decode(bytes: &[u8]) -> Option<Vec<Numbered>> {
+        let mut events = Vec::new();
+        super::decode(bytes, |event| events.push(event)).map(|()| events)
+    }
 
     proptest! {
         #![proptest_config(seeded())]

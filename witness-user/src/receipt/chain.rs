@@ -54,16 +54,31 @@ impl Chain {
         self.length
     }
 
-    /// A link covers no signature, so once the drafts are linked they can be signed in any order.
-    pub fn append(&mut self, drafts: &[Draft], rules: &Rules, now: Time, entropy: &mut impl Entropy) -> Vec<Entry> {
-        let mut entries: Vec<_> = drafts.iter().map(|draft| self.link(draft, rules, now, entropy)).collect();
-        let sign = |entry: &mut Entry| signed::sign(&mut entry.receipt, now, &self.signer);
-        if entries.len() < WORTH_SHARING {
-            entries.iter_mut().for_each(sign);
+    /// A link covers no signature, so other threads sign one batch while this one links the next.
+    pub fn append(
+        &mut self,
+        batches: &[Vec<Draft>],
+        rules: &Rules,
+        now: Time,
+        entropy: &mut impl Entropy,
+    ) -> Vec<Vec<Entry>> {
+        let (signer, mut all) = (self.signer.clone(), Vec::from_iter(batches.iter().map(|_| Vec::new())));
+        let sign = |entry: &mut Entry| signed::sign(&mut entry.receipt, now, &signer);
+        let mut link = |entries: &mut Vec<Entry>, drafts: &[Draft]| {
+            entries.extend(drafts.iter().map(|draft| self.link(draft, rules, now, entropy)))
+        };
+        if batches.iter().map(Vec::len).sum::<usize>() < WORTH_SHARING {
+            all.iter_mut().zip(batches).for_each(|(entries, drafts)| link(entries, drafts));
+            all.iter_mut().flatten().for_each(sign);
         } else {
-            entries.par_iter_mut().for_each(sign);
+            rayon::in_place_scope(|scope| {
+                for (entries, drafts) in all.iter_mut().zip(batches) {
+                    link(entries, drafts);
+                    scope.spawn(move |_| entries.par_iter_mut().for_each(sign));
+                }
+            });
         }
-        entries
+        all
     }
 
     /// The entry's receipt has no proof yet.

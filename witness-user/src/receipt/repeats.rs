@@ -1,7 +1,7 @@
 //! Turning what one process does again and again into a count.
 //!
-//! The first of its kind always goes on at once. Only reads wait to be counted, since they leave all as it was and so
-//! their order among other events tells little.
+//! The first of its kind always goes on at once. Only calls whose order among other events tells little wait to be
+//! counted.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -10,24 +10,24 @@ use std::time::Duration;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 
-use crate::event::{Call, Detail, Event, Kind, Observation, ProcessId, Repeats};
+use crate::event::{Access, Attribute, Call, Detail, Event, Flag, Kind, Observation, Operation, ProcessId, Repeats};
 use crate::rules::Class;
 
 /// No repeat waits longer, so a recorder that crashed may have taken this much with it.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(600);
-const REMEMBERED: usize = 1 << 12;
+const PLACES: usize = 1 << 12;
 const MAX_HELD_BYTES: usize = 4 << 20;
 
-enum Read {
+enum Sight {
     New,
     Again(u64),
-    /// No read at all.
+    /// It cannot wait.
     Other,
 }
 
 pub struct Folder {
-    /// The hashes of recent reads, each in the place that it chooses. One that is pushed out is only recorded again.
-    seen: Vec<u64>,
+    /// The hashes of recent calls, each in the place that it chooses. One that is pushed out is only recorded again.
+    seen: Vec<[u64; 4]>,
     hasher: RandomState,
     held: HashMap<ProcessId, HashMap<u64, Observation>>,
     held_bytes: usize,
@@ -35,7 +35,7 @@ pub struct Folder {
 
 impl Default for Folder {
     fn default() -> Self {
-        Self { seen: vec![0; REMEMBERED], hasher: RandomState::default(), held: HashMap::default(), held_bytes: 0 }
+        Self { seen: vec![[0; 4]; PLACES], hasher: RandomState::default(), held: HashMap::default(), held_bytes: 0 }
     }
 }
 
@@ -43,16 +43,16 @@ impl Folder {
     /// What is to be recorded now.
     pub fn fold(&mut self, mut observations: Vec<Observation>) -> Vec<Observation> {
         // Most drains are floods of distinct reads, which need not be moved.
-        let is_new = |it: &&Observation| matches!(self.look_up(&it.event), Read::New);
+        let is_new = |it: &&Observation| matches!(self.look_up(&it.event), Sight::New);
         let plain = observations.iter().take_while(is_new).count();
         for observation in observations.split_off(plain) {
             let event = &observation.event;
             match (self.look_up(event), &event.detail, &event.actor) {
-                (Read::Again(hash), _, Some(actor)) => {
+                (Sight::Again(hash), _, Some(actor)) => {
                     self.hold(actor.process, hash, observation, &mut observations);
                     continue;
                 }
-                (Read::Other, Detail::Call(call), _)
+                (Sight::Other, Detail::Call(call), _)
                     if may_be_counted(call)
                         && observations.last_mut().is_some_and(|last| count_in(&mut last.event, event)) =>
                 {
@@ -68,14 +68,18 @@ impl Folder {
         observations
     }
 
-    fn look_up(&mut self, event: &Event) -> Read {
+    fn look_up(&mut self, event: &Event) -> Sight {
         match (&event.detail, &event.actor) {
-            (Detail::Call(call), Some(actor)) if Class::of_call(call).only_reads() => {
+            (Detail::Call(call), Some(actor)) if may_wait(call) => {
                 let hash = self.hasher.hash_one((actor.process, actor.uid, &actor.program, call));
-                let earlier = std::mem::replace(&mut self.seen[hash as usize % REMEMBERED], hash);
-                if earlier == hash { Read::Again(hash) } else { Read::New }
+                let place = &mut self.seen[hash as usize % PLACES];
+                if place.contains(&hash) {
+                    return Sight::Again(hash);
+                }
+                *place = [hash, place[0], place[1], place[2]];
+                Sight::New
             }
-            _ => Read::Other,
+            _ => Sight::Other,
         }
     }
 
@@ -100,7 +104,7 @@ impl Folder {
 
     /// All the repeats. Whatever comes next counts as the first of its kind.
     pub fn start_afresh(&mut self) -> Vec<Observation> {
-        self.seen.fill(0);
+        self.seen.fill([0; 4]);
         self.release(None)
     }
 
@@ -113,6 +117,19 @@ impl Folder {
         self.held_bytes -= released.iter().map(Observation::weight).sum::<usize>();
         released.sort_by_key(|observation| observation.event.time);
         released
+    }
+}
+
+/// Reads, refusals, and the upkeep of a database: opening it as it is, and giving it the same mode or owner again.
+fn may_wait(call: &Call) -> bool {
+    let writes_anew = || [Flag::Created, Flag::Truncate, Flag::Append].iter().any(|flag| call.flags.has(*flag));
+    match call.operation {
+        // What a connection follows is what makes it a finding.
+        Operation::Connect(_) => false,
+        _ if call.error.is_some() => true,
+        Operation::Open { access: Access::ReadWrite, .. } => !writes_anew(),
+        Operation::Attribute { attribute: Attribute::Mode(_) | Attribute::Owner { .. }, .. } => true,
+        _ => Class::of_call(call).only_reads(),
     }
 }
 
@@ -152,6 +169,15 @@ mod tests {
         let later = folder.fold(vec![read(&one, "/a", 5), exit]);
         assert_eq!(outline(later), [(4, Some(Repeats { count: 2, last: Time(5) })), (6, None)]);
         assert!(!folder.is_holding());
+    }
+
+    #[test]
+    fn a_program_that_loads_its_modules_again_and_again_adds_no_event() {
+        let (actor, mut folder) = (actor(1), Folder::default());
+        let mut load = || folder.fold((0..500).map(|module| read(&actor, &format!("/{module}"), 1)).collect()).len();
+        assert_eq!(load(), 500);
+        // Five of them share a place about once in a thousand runs.
+        assert!(load() <= 5);
     }
 
     proptest! {

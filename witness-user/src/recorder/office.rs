@@ -72,11 +72,6 @@ impl OpenSegment {
     }
 }
 
-fn sign(chain: &mut Chain, batches: &[Vec<Draft>], rules: &Rules) -> Vec<Vec<Entry>> {
-    let now = Time::now();
-    batches.iter().map(|drafts| chain.append(drafts, rules, now, &mut SystemEntropy)).collect()
-}
-
 impl Office {
     /// Makes sure of the keys and the ledger, and returns still holding the keys' lock.
     pub fn open(host: Host, settings: Settings, rules: Arc<Rules>, board: Board) -> Result<(Self, KeysLock)> {
@@ -170,7 +165,7 @@ impl Office {
         self.board.lock().count_losses(&gaps);
         // The gaps are stored with the start, so that no crash can leave an end named and its gap undeclared.
         let drafts: Vec<_> = [vec![Draft::Start { time, start }]].into_iter().chain(grouper.batches(gaps)).collect();
-        let batches = sign(&mut chain, &drafts, &self.rules);
+        let batches = chain.append(&drafts, &self.rules, Time::now(), &mut SystemEntropy);
         let writer = SegmentWriter::create(&self.ledger, number, &wrapped, &batches)?;
         self.note_stored(number, &batches, false);
         self.alerts.stored(&drafts, &batches, &self.rules);
@@ -181,7 +176,7 @@ impl Office {
 
     /// After an error the commit is uncertain, and the segment must be given up.
     pub fn store(&mut self, segment: &mut OpenSegment, drafts: &[Vec<Draft>]) -> Result<()> {
-        let batches = sign(&mut segment.chain, drafts, &segment.rules);
+        let batches = segment.chain.append(drafts, &segment.rules, Time::now(), &mut SystemEntropy);
         self.directory.check_in_place()?;
         segment.writer.commit(&batches)?;
         self.alerts.stored(drafts, &batches, &segment.rules);

@@ -31,7 +31,12 @@ when = [
 [[silence]]
 finding = "witness-tampering"
 reason = "`witness` reads the ledger for whoever may."
-when = {{ on = "read", program = {reader} }}
+when = {{ on = ["read", "attribute"], program = {reader} }}
+
+[[silence]]
+finding = "witness-tampering"
+reason = "Public keys and heads are for anyone to read."
+when = {{ on = "read", path = ["*.pub", "heads/*/*.json"] }}
 "#,
             std::process::id()
         );

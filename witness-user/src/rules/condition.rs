@@ -35,21 +35,24 @@ pub struct Facts<'a> {
     pub deeds: &'static [Deed],
     /// It runs a download.
     pub downloaded: bool,
-    /// It deletes a file that the same process made.
+    /// It deletes a file that the same command made.
     pub temporary: bool,
     /// Each of an event's paths is judged by itself, so that a harmless one cannot excuse the other.
     pub path: Option<&'a [u8]>,
 }
 
-/// Whether moving or linking a directory counts for what it holds. That raises a finding, and never silences one.
+/// Whether moving or linking a directory counts for what it holds, and a program for the name that it was run by. That
+/// raises a finding, and never silences one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
     Wide,
     Exact,
 }
 
-pub fn runs(patterns: &Patterns, actor: &Actor) -> bool {
-    patterns.matches(actor.program.bytes()) || actor.script.iter().any(|it| patterns.matches(&it.without_climbs()))
+pub fn runs(patterns: &Patterns, actor: &Actor, reach: Reach) -> bool {
+    patterns.name(actor.program.bytes())
+        || actor.script.iter().any(|script| patterns.name(&script.without_climbs()))
+        || reach == Reach::Wide && patterns.name(actor.alias.bytes())
 }
 
 impl Condition {
@@ -57,6 +60,24 @@ impl Condition {
         let Self { on, by, status, flag, mode, new_uid, target_pid, downloaded, temporary, .. } = self;
         (on.is_none() && by.is_none() && status.is_none() && flag.is_none() && self.patterns().next().is_none())
             && (mode.is_none() && new_uid.is_none() && target_pid.is_none() && downloaded.or(*temporary).is_none())
+    }
+
+    /// Why no event can meet it, if that is so.
+    pub fn flaw(&self) -> Option<&'static str> {
+        const ON_ADDRESSES: [Deed; 3] = [Deed::Connect, Deed::Socket, Deed::Listen];
+        let is_on_others = Deed::ALL.iter().any(|deed| !ON_ADDRESSES.contains(deed) && self.is_about(*deed));
+        match &self.address {
+            Some(address) if address.has_foreign_address() => {
+                Some("write an address as `10.0.*` or `::1`, with no range or brackets")
+            }
+            Some(_) if !ON_ADDRESSES.iter().any(|deed| self.is_about(*deed)) => {
+                Some("only `connect`, `socket` and `listen` have an `address`")
+            }
+            _ if self.path.is_some() && (self.address.is_some() || !is_on_others) => {
+                Some("a connection has an `address`, and no `path`")
+            }
+            _ => None,
+        }
     }
 
     pub fn patterns(&self) -> impl Iterator<Item = &Patterns> {
@@ -89,9 +110,9 @@ impl Condition {
             && self.new_uid.is_none_or(|uid| operation == Some(&Operation::SetUid { uid }))
             && self.target_pid.is_none_or(|pid| target.is_some_and(|target| target.pid == pid))
             && self.path.as_ref().is_none_or(|it| facts.path.is_some_and(|path| is_at(it, path)))
-            && self.program.as_ref().is_none_or(|it| actor.is_some_and(|actor| runs(it, actor)))
+            && self.program.as_ref().is_none_or(|it| actor.is_some_and(|actor| runs(it, actor, reach)))
             && self.address.as_ref().is_none_or(|it| operation.is_some_and(|operation| reaches(it, operation)))
-            && self.target_program.as_ref().is_none_or(|it| target.is_some_and(|to| it.matches(to.program.bytes())))
+            && self.target_program.as_ref().is_none_or(|it| target.is_some_and(|to| it.name(to.program.bytes())))
             && (self.from.as_ref())
                 .is_none_or(|it| has_two_names && detail.path().is_some_and(|old| it.matches(&old.without_climbs())))
             && (self.scope.as_ref())

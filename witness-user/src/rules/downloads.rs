@@ -39,6 +39,8 @@ impl Downloads {
         let Some(actor) = &facts.event.actor else { return false };
         match &facts.event.detail {
             Detail::Exec(exec) => self.executed(actor, exec, rules),
+            // tar has a child open a compressed archive.
+            Detail::Fork if carries(actor, rules) => self.join(self.process(actor), self.key(actor.parent)),
             Detail::Exit(_) => self.forget(self.process(actor)),
             Detail::Call(call @ Call { error: None, operation, .. }) => match operation {
                 Operation::Connect(endpoint) if endpoint.protocol == Protocol::Tcp => {
@@ -74,7 +76,7 @@ impl Downloads {
         match (Class::of_call(call), call.operation.to()) {
             // As in `bash <(curl …)`.
             (Class::Read, _) if path.bytes().starts_with(b"pipe:") => {
-                actor.script.as_ref().is_some_and(|it| it.bytes().starts_with(b"/dev/fd/"))
+                actor.script.as_ref().is_some_and(|it| it.bytes().starts_with(b"/dev/"))
                     && self.join(self.file(path), RUN)
             }
             (Class::Read, _) if !self.downloaded.is_empty() => {
@@ -139,5 +141,5 @@ impl Downloads {
 }
 
 fn carries(actor: &Actor, rules: &Rules) -> bool {
-    rules.carriers.iter().any(|carriers| condition::runs(carriers, actor))
+    rules.carriers.iter().any(|carriers| condition::runs(carriers, actor, Reach::Exact))
 }

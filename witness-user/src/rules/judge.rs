@@ -27,7 +27,7 @@ pub struct Judge {
     topics: LruCache<(CommandId, Topic), (Time, Time), RandomState>,
     /// For the rules that count: since when, and how many.
     counts: LruCache<(CommandId, Label), (Time, u64), RandomState>,
-    /// The hashes of a process and a file that it made.
+    /// The hashes of a command and a file that it made.
     made: LruCache<u64, (), RandomState>,
     hasher: RandomState,
     downloads: Downloads,
@@ -177,7 +177,7 @@ impl Judge {
     fn deletes_own_file(&mut self, event: &Event) -> bool {
         let (Some(actor), Some(call)) = (&event.actor, event.detail.call()) else { return false };
         let (Some(path), None) = (call.operation.path(), &call.error) else { return false };
-        let key = |actor: &Actor, path: &Text| self.hasher.hash_one((actor.process, path));
+        let key = |actor: &Actor, path: &Text| self.hasher.hash_one((actor.command, path));
         match (Class::of_call(call), call.operation.to()) {
             (Class::Create | Class::Mkdir, _) => drop(self.made.insert(key(actor, path), ())),
             (Class::Link, Some(to)) => drop(self.made.insert(key(actor, to), ())),

@@ -103,7 +103,7 @@ struct RuleEntry {
 struct SilenceEntry {
     finding: Spanned<Several<Label>>,
     reason: Spanned<String>,
-    when: Option<Several<Condition>>,
+    when: Option<Spanned<Several<Condition>>>,
 }
 
 #[derive(Deserialize)]
@@ -117,6 +117,10 @@ type Refusal = (Range<usize>, String);
 
 fn refuse<T>(at: &Spanned<T>, what: impl Into<String>) -> Result<(), Refusal> {
     Err((at.span(), what.into()))
+}
+
+fn check(when: &Spanned<Several<Condition>>) -> Result<(), Refusal> {
+    when.get_ref().0.iter().find_map(Condition::flaw).map_or(Ok(()), |flaw| refuse(when, flaw))
 }
 
 /// On one line, however it was wrapped.
@@ -188,6 +192,7 @@ impl RuleEntry {
         if let Some(when) = self.when.as_ref().filter(|when| when.get_ref().0.iter().any(Condition::always_holds)) {
             refuse(when, "this would make a finding of every event: give it a key such as `on` or `path`")?;
         }
+        self.when.iter().try_for_each(check)?;
         let Some(rule) = rules.rules.get_mut(&name) else { return self.add(key, why, rules) };
         const ONLY_WIDER: &str = "a rule can be raised or widened; to quieten it, add a [[silence]] with a reason";
         if let Some(risk) = self.risk.as_ref().filter(|risk| *risk.get_ref() < rule.risk) {
@@ -240,7 +245,8 @@ impl RuleEntry {
 impl SilenceEntry {
     fn apply(self, rules: &mut Rules) -> Result<(), Refusal> {
         let Some(reason) = sentence(self.reason.get_ref()) else { return refuse(&self.reason, "give a reason") };
-        let when = self.when.map_or_else(|| vec![Condition::default()], |when| when.0);
+        self.when.iter().try_for_each(check)?;
+        let when = self.when.map_or_else(|| vec![Condition::default()], |when| when.into_inner().0);
         for name in &self.finding.get_ref().0 {
             match rules.rules.get_mut(name) {
                 Some(rule) => rule.silences.push(Silence { reason: reason.clone(), when: when.clone() }),
@@ -267,6 +273,8 @@ mod tests {
     fn a_mistake_has_its_line_and_its_cause() {
         for (text, line, cause) in [
             ("[findings.a]\nwhy\u{a0}= 'x'", 2, "in `why<U+00A0>= 'x'`"),
+            ("[findings.a]\nwhy = 'x'\nwhen.address = '10.0.0.0/8'", 3, "no range"),
+            ("[findings.a]\nwhy = 'x'\nwhen = { on = 'connect', path = '/a' }", 3, "no `path`"),
             ("\n[finding.a]", 2, "unknown field `finding`"),
             ("[findings.a]\nwhy = 'x'\nwhen = [\n{ on = 'read' },\n{ on = 'raed' }]", 5, "unknown variant `raed`"),
             ("[findings.a]\nwhy = 'x'\nwhen = { paht = 'x' }", 3, "unknown field `paht`"),

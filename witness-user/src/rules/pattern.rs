@@ -43,6 +43,14 @@ impl TryFrom<String> for Pattern {
 }
 
 impl Pattern {
+    fn with_below(&self) -> [String; 2] {
+        [self.0.clone(), format!("{}/**", self.0)]
+    }
+
+    fn is_bare(&self) -> bool {
+        self.0.strip_prefix("**/").is_some_and(|name| !name.contains('/'))
+    }
+
     /// The directories that it names on its way. One at the top, such as `/etc`, holds too much else to count.
     fn directories(&self) -> impl Iterator<Item = &str> {
         let ends = self.0.match_indices('/').skip(if self.0.starts_with('/') { 2 } else { 1 });
@@ -65,18 +73,18 @@ pub struct Patterns {
     list: Vec<Pattern>,
     inside: OnceLock<Option<GlobSet>>,
     around: OnceLock<Option<GlobSet>>,
+    programs: OnceLock<Option<GlobSet>>,
 }
 
 impl From<Several<Pattern>> for Patterns {
     fn from(Several(list): Several<Pattern>) -> Self {
-        Self { list, inside: OnceLock::new(), around: OnceLock::new() }
+        Self { list, inside: OnceLock::new(), around: OnceLock::new(), programs: OnceLock::new() }
     }
 }
 
-fn compile<'a>(globs: impl Iterator<Item = &'a str>, suffixes: &[&str]) -> Option<GlobSet> {
-    let globs = globs.flat_map(|glob| suffixes.iter().map(move |suffix| format!("{glob}{suffix}")));
-    let globs: Result<Vec<_>, _> = globs.map(|glob| GlobBuilder::new(&glob).literal_separator(true).build()).collect();
-    GlobSet::new(globs.ok()?).ok()
+fn compile(globs: impl Iterator<Item = impl AsRef<str>>) -> Option<GlobSet> {
+    let globs = globs.map(|glob| GlobBuilder::new(glob.as_ref()).literal_separator(true).build());
+    GlobSet::new(globs.collect::<Result<Vec<_>, _>>().ok()?).ok()
 }
 
 fn is_in(set: Option<&GlobSet>, text: &[u8]) -> bool {
@@ -85,11 +93,16 @@ fn is_in(set: Option<&GlobSet>, text: &[u8]) -> bool {
 
 impl Patterns {
     fn inside(&self) -> Option<&GlobSet> {
-        self.inside.get_or_init(|| compile(self.list.iter().map(|pattern| &pattern.0[..]), &["", "/**"])).as_ref()
+        self.inside.get_or_init(|| compile(self.list.iter().flat_map(Pattern::with_below))).as_ref()
     }
 
     fn around(&self) -> Option<&GlobSet> {
-        self.around.get_or_init(|| compile(self.list.iter().flat_map(Pattern::directories), &[""])).as_ref()
+        self.around.get_or_init(|| compile(self.list.iter().flat_map(Pattern::directories))).as_ref()
+    }
+
+    fn programs(&self) -> Option<&GlobSet> {
+        let globs = |it: &Pattern| it.with_below().into_iter().take(if it.is_bare() { 1 } else { 2 });
+        self.programs.get_or_init(|| compile(self.list.iter().flat_map(globs))).as_ref()
     }
 
     /// False if they are too large for the matcher.
@@ -99,6 +112,18 @@ impl Patterns {
 
     pub fn matches(&self, text: &[u8]) -> bool {
         is_in(self.inside(), text)
+    }
+
+    /// A bare name is that of the program itself, and not of a directory that it is in.
+    pub fn name(&self, program: &[u8]) -> bool {
+        is_in(self.programs(), program)
+    }
+
+    /// Whether one is written as a range or in brackets, as other tools take addresses.
+    pub fn has_foreign_address(&self) -> bool {
+        let is_range = |it: &str| it.split_once('/').is_some_and(|(ip, _)| ip.parse::<std::net::IpAddr>().is_ok());
+        let mut typed = self.list.iter().filter_map(|pattern| pattern.0.strip_prefix("**/"));
+        typed.any(|typed| is_range(typed) || typed.starts_with('[') && typed.contains("::"))
     }
 
     /// Whether a directory at this path holds something that matches.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 
 use super::routine::{is_expected, is_routine, is_routine_call};
-use super::{Command, Program, openclaw};
+use super::{Command, Program, Touch, openclaw};
 use crate::event::{Call, Endpoint, Operation, Protocol, Text, words};
 use crate::rules::Class;
 
@@ -31,6 +31,8 @@ pub struct Paths<'a> {
 pub struct Account<'a> {
     pub files: BTreeMap<Use, Paths<'a>>,
     pub contacted: BTreeSet<&'a Endpoint>,
+    /// Connections that were refused.
+    pub tried: BTreeSet<&'a Endpoint>,
     pub listened: BTreeSet<&'a Endpoint>,
     /// One of each other kind that deserves a word, such as a mount.
     pub others: BTreeMap<Class, &'a Call>,
@@ -56,7 +58,7 @@ impl<'a> Account<'a> {
             match &call.operation {
                 _ if !is_flagged && is_routine_call(call, role) => {}
                 Operation::Connect(to) if to.protocol != Protocol::Unix || call.error.is_none() => {
-                    self.contacted.insert(to);
+                    if call.error.is_some() { &mut self.tried } else { &mut self.contacted }.insert(to);
                 }
                 _ if call.error.is_some() && !is_flagged => {}
                 Operation::Listen(endpoint) => drop(self.listened.insert(endpoint)),
@@ -95,6 +97,14 @@ impl Command {
         account
     }
 
+    /// Whether it is only a process's search for its program, between entering the scope and its first exec.
+    pub fn is_launcher(&self) -> bool {
+        let is_search = |touch: &Touch| touch.class == Class::Launch && touch.findings.0.is_empty();
+        let only_searched =
+            |it: &Program| it.started.is_none() && it.other_calls.is_empty() && it.touched.keys().all(is_search);
+        self.opening.is_none() && self.end.is_none() && !self.is_running() && self.programs.iter().all(only_searched)
+    }
+
     /// Whether the agent ran it for itself, and it did nothing that calls for a look.
     pub fn is_housekeeping(&self) -> bool {
         let is_own = |path: &&Text| {
@@ -103,10 +113,10 @@ impl Command {
                 || path.split(|byte| *byte == b'/').any(|name| name == b".git" || name == b".npm")
         };
         openclaw::is_housekeeping(self) && !self.programs.iter().any(Program::has_findings) && {
-            let Account { files, contacted, listened, others } = self.account();
+            let Account { files, contacted, tried, listened, others } = self.account();
             let mut changes = files.range(Use::Changed..).flat_map(|(_, paths)| &paths.others);
             changes.all(is_own)
-                && contacted.iter().chain(&listened).all(|it| it.protocol == Protocol::Unix)
+                && contacted.iter().chain(&tried).chain(&listened).all(|it| it.protocol == Protocol::Unix)
                 && others.is_empty()
         }
     }

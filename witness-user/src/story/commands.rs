@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::{Ending, Program, Recorded, Started};
-use crate::event::{Actor, CommandId, Detail, Event, Exit, Form, ProcessId, Role, Text, Time};
+use crate::event::{Actor, Call, CommandId, Detail, Event, Exit, Form, Operation, ProcessId, Role, Text, Time};
 
 /// One thing that an agent ran, or the agent's own processes.
 pub struct Command {
@@ -136,6 +136,9 @@ impl Commands {
         let former = match detail {
             Detail::Fork | Detail::Exec(_) => self.working_for.insert(actor.process, actor.command),
             Detail::Exit(_) => self.working_for.remove(&actor.process),
+            Detail::Call(Call { operation: Operation::FailedExec { .. }, .. }) if wanted => {
+                self.working_for.insert(actor.process, actor.command)
+            }
             _ if wanted => None,
             _ => return,
         };

@@ -54,10 +54,12 @@ fn any_or_none<T>(values: &[T], passes: impl Fn(&T) -> bool) -> bool {
 
 impl Filter {
     pub fn passes(&self, recorded: Recorded) -> bool {
-        let Recorded { event, receipt, .. } = recorded;
-        self.passes_classification(receipt)
-            && self.is_on_subject(recorded)
-            && self.command.is_none_or(|id| event.actor.as_ref().is_some_and(|actor| actor.command == id))
+        self.passes_classification(recorded.receipt) && self.is_on_subject(recorded) && self.may_pass(recorded.event)
+    }
+
+    /// As far as the event tells, without its receipt.
+    pub(super) fn may_pass(&self, event: &Event) -> bool {
+        self.command.is_none_or(|id| event.actor.as_ref().is_some_and(|actor| actor.command == id))
             && self.is_about(event)
             && any_or_none(&self.kinds, |kind| event.detail.kind() == *kind)
             && any_or_none(&self.programs, |program| ran(program, event))

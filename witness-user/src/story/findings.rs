@@ -23,7 +23,8 @@ pub struct Finding {
     pub by: Option<(Role, CommandId)>,
     /// Those that differ in what was done, each with its receipt. There is at least one.
     pub evidence: Vec<(Event, ReceiptId)>,
-    /// How many events there were in all, and how many of them are like none in the evidence.
+    /// How many events there were in all, those that led up to a rule's count among them, and how many are like none
+    /// in the evidence.
     pub count: u64,
     pub unlisted: u64,
     listed: HashSet<Detail>,
@@ -46,6 +47,7 @@ impl Findings {
     pub(super) fn add(&mut self, recorded: Recorded, name: &Label) {
         let (event, rule) = (recorded.event, recorded.segment.rule(name));
         let by = event.actor.as_ref().map(|actor| (actor.role, actor.command));
+        let before = rule.map_or(0, |rule| rule.count - 1);
         let finding = self.0.entry((name.clone(), by)).or_insert_with(|| Finding {
             rule: name.clone(),
             risk: rule.map_or(recorded.receipt.action().risk, |rule| rule.risk),
@@ -54,8 +56,8 @@ impl Findings {
             after: rule.and_then(|rule| rule.after),
             by,
             evidence: Vec::new(),
-            count: 0,
-            unlisted: 0,
+            count: before,
+            unlisted: before,
             listed: HashSet::default(),
         });
         finding.count = finding.count.saturating_add(event.count());

@@ -1,97 +1,109 @@
-//! Where the latest commands of a ledger of any size begin, from the rows' running totals.
+//! The latest commands of a ledger of any size. The rows' running totals tell which rows are worth reading.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
 use anyhow::Result;
+use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
-use super::glance::each_row_back;
-use super::{Commands, Filter, Page, Reading};
-use crate::event::Kind;
+use super::glance::{Step, each_row_back};
+use super::{Command, Commands, Filter, Page, Reading};
+use crate::event::{Kind, Time};
 use crate::ledger::ReadError;
 use crate::receipt::SegmentNumber;
 
 /// Enough to fill a screen, after the agent's own have been folded.
 const COMMANDS: u64 = 50;
-/// So much can be read before anyone notices a wait, and is always read.
-const LITTLE: Size = Size { receipts: 2500, events: 40_000 };
-/// So much is read if it holds the latest commands whole.
-const MUCH: Size = Size { receipts: 20_000, events: 300_000 };
+/// So many events are read before anyone notices a wait. A receipt takes as long as several.
+const BUDGET: u64 = 70_000;
+const EVENTS_A_RECEIPT: u64 = 6;
+const MOST_ROWS: usize = 20_000;
+const ROWS_AT_ONCE: usize = 32;
 
-#[derive(Clone, Copy, Default)]
-struct Size {
-    receipts: u64,
-    events: u64,
+struct Candidate {
+    segment: SegmentNumber,
+    sequence: u64,
+    from: Time,
+    cost: u64,
+    begins_command: bool,
+    is_read: bool,
 }
 
-impl Size {
-    fn reaches(self, limit: Self) -> bool {
-        self.receipts >= limit.receipts || self.events >= limit.events
+/// The nearer a row is to the beginning of a command, the sooner it is chosen. So a light command is read whole,
+/// whatever a heavy one or a long night holds.
+fn choose(rows: &mut [Candidate]) {
+    let distances = rows.iter_mut().scan(BUDGET, |distance, row| {
+        let own = if row.begins_command { 0 } else { *distance };
+        *distance = own.saturating_add(row.cost);
+        Some((own, row))
+    });
+    let (mut nearest, mut left) = (Vec::from_iter(distances), BUDGET);
+    nearest.sort_by_key(|(distance, row)| (*distance, Reverse(row.from)));
+    for (_, row) in nearest {
+        (row.is_read, left) = (left > 0, left.saturating_sub(row.cost));
     }
-}
-
-/// A segment, and a receipt in it.
-type Place = (SegmentNumber, u64);
-
-pub(super) struct Latest {
-    /// It is read whole.
-    tail: Reading,
-    /// Earlier rows in which commands begin, from the earliest. Only their processes are read.
-    beginnings: BTreeMap<SegmentNumber, Vec<u64>>,
 }
 
 impl Reading {
-    /// `None` if it is all of the reading.
-    pub(super) fn latest(&self) -> Result<Option<Latest>> {
-        let (mut size, mut commands, mut beginnings) = (Size::default(), 0u64, Vec::<Place>::new());
-        // Where the least tail begins, and the one that has the earliest command so far.
-        let (mut least, mut whole) = (None::<Place>, None::<Place>);
-        let is_done = |size: Size, commands| commands >= COMMANDS && size.reaches(LITTLE);
-        for &segment in self.segments.iter().rev() {
-            let searched = self.ledger.read(segment).and_then(|mut reader| {
-                each_row_back(&mut reader, u64::MAX, self.filter.period, |row| {
-                    let (before, after, place) = (&row.before.tally, &row.after.tally, (segment, row.first_sequence));
-                    size.receipts = size.receipts.saturating_add(row.last_sequence - row.first_sequence + 1);
-                    size.events = size.events.saturating_add(after.stored.saturating_sub(before.stored));
-                    least = least.or(size.reaches(LITTLE).then_some(place));
-                    if after.commands > before.commands && commands < COMMANDS {
-                        commands = commands.saturating_add(after.commands - before.commands);
-                        beginnings.push(place);
-                        whole = if size.reaches(MUCH) { whole } else { Some(place) };
+    /// Returns the first damage.
+    pub(super) fn gather_latest(&self, commands: &mut Commands) -> Result<Option<anyhow::Error>> {
+        let mut rows = self.candidates()?;
+        rows.reverse();
+        choose(&mut rows);
+        let only_processes = Filter { kinds: vec![Kind::Fork, Kind::Exec, Kind::Exit], ..self.filter.clone() };
+        let filter = |row: &Candidate| if row.is_read { &self.filter } else { &only_processes };
+        let segments = self.segments.iter().copied().filter(|number| rows.iter().any(|row| row.segment == *number));
+        let damage = Self { segments: segments.collect(), ..self.clone() }.each_segment(|segment, reader| {
+            let own = Vec::from_iter(rows.iter().filter(|row| row.segment == segment.number));
+            for chunk in own.chunks(ROWS_AT_ONCE) {
+                let fetch = |row: &&Candidate| (row.is_read || row.begins_command).then(|| reader.row_of(row.sequence));
+                let stored = chunk.iter().map(fetch).map(Option::transpose).collect::<Result<Vec<_>, _>>()?;
+                let pages = Vec::from_iter(chunk.iter().zip(&stored));
+                let pages = pages.par_iter().map(|(row, it)| it.as_ref().map(|it| Page::of(segment, it, filter(row))));
+                for (row, page) in chunk.iter().zip(pages.collect::<Vec<_>>()) {
+                    let page = page.transpose()?;
+                    let events = page.iter().flat_map(|page| page.for_story(filter(row)));
+                    let touched = |it: &&mut Command| it.is_running() || it.last_exit >= Some(row.from);
+                    events.for_each(|(recorded, passes)| commands.add(recorded, passes));
+                    if !row.is_read {
+                        commands.all_mut().filter(touched).for_each(|command| command.is_whole = false);
                     }
-                    Ok(!is_done(size, commands) && (before.commands > 0 || !size.reaches(MUCH)))
-                })
-            });
-            ReadError::unless_damaged(searched)?;
-            if is_done(size, commands) {
-                break;
-            }
-        }
-        let Some(least) = least.filter(|_| size.reaches(MUCH) || is_done(size, commands)) else { return Ok(None) };
-        let (first, receipt) = whole.map_or(least, |whole| whole.min(least));
-        let segments = self.segments.iter().copied().filter(|segment| *segment >= first).collect();
-        let tail = Self { segments, first_receipts: [(first, receipt)].into(), ..self.clone() };
-        let mut latest = Latest { tail, beginnings: BTreeMap::new() };
-        for (segment, row) in beginnings.into_iter().rev().filter(|place| *place < (first, receipt)) {
-            latest.beginnings.entry(segment).or_default().push(row);
-        }
-        Ok(Some(latest))
-    }
-}
-
-impl Latest {
-    pub(super) fn gather(&self, commands: &mut Commands) -> Result<Option<anyhow::Error>> {
-        let filter = Filter { kinds: vec![Kind::Fork, Kind::Exec, Kind::Exit], ..self.tail.filter.clone() };
-        let earlier = Reading { segments: self.beginnings.keys().copied().collect(), ..self.tail.clone() };
-        let damage = earlier.each_segment(|segment, reader| {
-            for row in &self.beginnings[&segment.number] {
-                let page = Page::of(segment, &reader.row_of(*row)?, &filter)?;
-                page.for_story(&filter).into_iter().for_each(|(recorded, passes)| commands.add(recorded, passes));
+                }
             }
             Ok(())
         })?;
-        commands.all_mut().for_each(|command| command.is_whole = false);
-        let later_damage = self.tail.gather(commands, None)?;
         commands.all_mut().for_each(|command| command.is_whole &= command.opening.is_some());
-        Ok(damage.or(later_damage))
+        Ok(damage)
+    }
+
+    /// From the latest back.
+    fn candidates(&self) -> Result<Vec<Candidate>> {
+        let (mut rows, mut commands, mut cost) = (Vec::new(), 0u64, 0u64);
+        let is_done =
+            |rows: &[Candidate], commands, cost| commands >= COMMANDS && cost >= BUDGET / 2 || rows.len() >= MOST_ROWS;
+        for &segment in self.segments.iter().rev() {
+            let searched = self.ledger.read(segment).and_then(|mut reader| {
+                each_row_back(&mut reader, u64::MAX, self.filter.period, |row: Step| {
+                    let (before, after) = (&row.before.tally, &row.after.tally);
+                    let receipts = (row.last_sequence - row.first_sequence + 1).saturating_mul(EVENTS_A_RECEIPT);
+                    let own = after.stored.saturating_sub(before.stored).saturating_add(receipts);
+                    rows.push(Candidate {
+                        segment,
+                        sequence: row.first_sequence,
+                        from: row.period.from,
+                        cost: own,
+                        begins_command: after.commands > before.commands,
+                        is_read: false,
+                    });
+                    commands = commands.saturating_add(after.commands.saturating_sub(before.commands));
+                    cost = cost.saturating_add(own);
+                    Ok(!is_done(&rows, commands, cost) && (before.commands > 0 || cost < BUDGET))
+                })
+            });
+            ReadError::unless_damaged(searched)?;
+            if is_done(&rows, commands, cost) {
+                break;
+            }
+        }
+        Ok(rows)
     }
 }

@@ -107,7 +107,8 @@ impl Reading {
                         if let (Some(actor), Detail::Exec(exec)) = (&recorded.event.actor, &recorded.event.detail)
                             && missing.remove(&actor.command)
                         {
-                            commands.entry(actor.command, id.began).opening = Some(Started::of(recorded, actor, exec));
+                            let command = commands.entry(actor.command, id.began);
+                            (command.opening, command.is_whole) = (Some(Started::of(recorded, actor, exec)), false);
                         }
                     }
                 }

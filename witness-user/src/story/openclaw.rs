@@ -74,7 +74,8 @@ fn has(path: &[u8], part: &str) -> bool {
 
 /// What follows `.openclaw`, or a profile's `.openclaw-NAME`, in a path.
 fn in_home(path: &[u8]) -> Option<&[u8]> {
-    let home = &path[memmem::find(path, b"/.openclaw")? + 1..];
+    static HOME: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new("/.openclaw"));
+    let home = &path[HOME.find(path)? + 1..];
     Some(memchr::memchr(b'/', home).map_or(&[], |slash| &home[slash + 1..]))
 }
 

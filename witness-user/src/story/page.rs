@@ -83,15 +83,21 @@ impl<'a> Recorded<'a> {
 }
 
 impl<'a> Page<'a> {
-    /// A receipt whose block the filter rules out has no events here.
+    /// Calls that cannot pass the filter may be left out.
     pub(super) fn of(segment: &'a Segment, row: &Row, filter: &Filter) -> Result<Self, ReadError> {
         let batch = row.unpack()?;
         let receipts = batch.receipts()?.into_iter().map(|stored| {
             let receipt =
                 Unverified::parse(stored.line).map_err(|fault| ReadError::Damaged(fault.to_string()))?.claimed();
-            let events =
-                if filter.rules_out(&receipt, stored.body) { Some(Vec::new()) } else { stored.events(&receipt) };
-            let events = events.ok_or_else(|| ReadError::Damaged("a block cannot be decoded".into()))?;
+            let mut events = Vec::new();
+            let keep = |it: Numbered| {
+                events.extend((it.event.detail.call().is_none() || filter.may_pass(&it.event)).then_some(it))
+            };
+            if !filter.rules_out(&receipt, stored.body) {
+                stored
+                    .each_event(&receipt, keep)
+                    .ok_or_else(|| ReadError::Damaged("a block cannot be decoded".into()))?;
+            }
             Ok(Covered { line: stored.line.to_vec(), receipt, events, sealed: stored.sealed.to_vec() })
         });
         Ok(Self { segment, receipts: receipts.collect::<Result<_, ReadError>>()? })

@@ -1,6 +1,8 @@
 //! What every program does, and so is counted where the rest is listed. No finding is ever routine.
 
-use memchr::memmem;
+use std::sync::LazyLock;
+
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::{Touch, openclaw};
 use crate::event::{Call, Kind, Label, Role, Text};
@@ -33,7 +35,11 @@ const SYSTEM_SETTINGS: &[&str] = &[
     "terminfo/",
 ];
 /// Where a user's libraries and toolchains are.
-const LIBRARIES: &[&str] = &["/node_modules/", "/site-packages/", "/__pycache__/", "/.cargo/registry/", "/.rustup/"];
+static LIBRARIES: LazyLock<Regex> = LazyLock::new(|| {
+    let places =
+        r"/(node_modules|site-packages|__pycache__|\.cargo/registry|\.rustup)/|/lib/lib.*\.so|/ssl/openssl\.cnf$";
+    RegexBuilder::new(places).unicode(false).build().expect("the pattern is tested")
+});
 /// Entries under `/proc` that hold a process's secrets, or lead out of `/proc`.
 const PROC_SECRETS: &[&[u8]] = &[b"environ", b"mem", b"kcore", b"root", b"cwd"];
 
@@ -89,9 +95,7 @@ fn is_installed(path: &[u8]) -> bool {
     starts(path, SYSTEM_PLACES)
         || path.strip_prefix(b"/etc/").is_some_and(|name| starts(name, SYSTEM_SETTINGS))
         || path.strip_prefix(b"/proc").is_some_and(|rest| rest.is_empty() || rest[0] == b'/' && is_harmless(rest))
-        || LIBRARIES.iter().any(|library| memmem::find(path, library.as_bytes()).is_some())
-        || path.ends_with(b"/ssl/openssl.cnf")
-        || memmem::find(path, b"/lib/lib").is_some_and(|at| memmem::find(&path[at..], b".so").is_some())
+        || LIBRARIES.is_match(path)
 }
 
 /// The kernel calls a file that is in no directory by its inode's number.

@@ -38,16 +38,16 @@ impl Story {
 
 impl Reading {
     pub fn tell(&self, depth: Depth) -> Result<Story> {
-        let latest = if depth == Depth::Latest { self.latest()? } else { None };
-        let is_whole = latest.is_none() && depth != Depth::Findings;
-        let (mut overview, mut damage) = if is_whole { Default::default() } else { self.overview()? };
+        let (mut overview, mut damage) = if depth == Depth::Whole { Default::default() } else { self.overview()? };
         let (mut commands, mut earlier) = (Commands::default(), 0);
-        if let Some(latest) = latest {
-            damage = damage.or(latest.gather(&mut commands)?);
-            let begun = commands.all_mut().filter(|command| command.wanted && command.opening.is_some()).count();
-            earlier = overview.tally.commands.saturating_sub(begun as u64);
-        } else if is_whole {
-            damage = self.gather(&mut commands, Some(&mut overview))?;
+        match depth {
+            Depth::Findings => {}
+            Depth::Latest => {
+                damage = damage.or(self.gather_latest(&mut commands)?);
+                let begun = commands.all_mut().filter(|command| command.wanted && command.opening.is_some()).count();
+                earlier = overview.tally.commands.saturating_sub(begun as u64);
+            }
+            Depth::Whole => damage = self.gather(&mut commands, &mut overview)?,
         }
         for (id, time) in overview.findings.all().filter_map(|finding| Some((finding.command()?, finding.time()))) {
             commands.entry(id, time);
@@ -56,17 +56,13 @@ impl Reading {
         Ok(Story { overview, commands, earlier, damage })
     }
 
-    pub(super) fn gather(
-        &self,
-        commands: &mut Commands,
-        mut overview: Option<&mut Overview>,
-    ) -> Result<Option<anyhow::Error>> {
+    fn gather(&self, commands: &mut Commands, overview: &mut Overview) -> Result<Option<anyhow::Error>> {
         self.visit(|visit| {
             match visit {
-                Visit::Begin(segment) => overview.iter_mut().for_each(|it| it.begin(segment, &self.filter)),
+                Visit::Begin(segment) => overview.begin(segment, &self.filter),
                 Visit::Page(page) => {
                     for (recorded, passes) in page.for_story(&self.filter) {
-                        overview.iter_mut().for_each(|overview| overview.add(recorded, &self.filter, passes));
+                        overview.add(recorded, &self.filter, passes);
                         commands.add(recorded, passes);
                     }
                 }

@@ -20,7 +20,7 @@ pub fn phrases(command: &Command, title: &str, most: usize, teller: &Teller) -> 
     let unnamed: Vec<_> = unnamed.filter(|name| !(is_plain && ["sh", "bash"].contains(&&name[..]))).collect();
 
     let files = account.files.iter().map(|(usage, paths)| format!("{usage} {}", files(paths, here, most)));
-    let endpoints = [("contacted", &account.contacted), ("listened on", &account.listened)];
+    let endpoints = [("contacted", &account.contacted), ("tried", &account.tried), ("listened on", &account.listened)];
     let endpoints = endpoints.into_iter().filter(|(_, all)| !all.is_empty()).map(|(verb, all)| {
         format!("{verb} {}", some(all.iter().copied().map(place).collect::<BTreeSet<_>>().into_iter(), most + 1))
     });

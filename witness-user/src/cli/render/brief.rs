@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
+use rayon::prelude::{IndexedParallelIterator, IntoParallelRefIterator, ParallelIterator};
 
 use super::{Teller, account, counted};
 use crate::cli::terminal::DIM;
@@ -30,15 +31,16 @@ pub fn write_all(output: &mut impl Write, commands: &[&Command], teller: &Teller
 
 /// The agent and its latest commands in at most `room` lines, of which the last say how to see more.
 pub fn write_latest(output: &mut impl Write, story: &Story, room: usize, teller: &Teller) -> Result<()> {
-    let (agents, commands): (Vec<_>, Vec<_>) = story.listed().into_iter().partition(|command| command.is_agent());
+    let (agents, commands): (Vec<_>, Vec<_>) =
+        story.listed().into_iter().filter(|it| !it.is_launcher()).partition(|command| command.is_agent());
     let (chores, commands): (Vec<_>, Vec<_>) = commands.into_iter().partition(|command| command.is_housekeeping());
     let own: Vec<_> = agents.iter().rev().take(AGENTS_SHOWN).rev().flat_map(|agent| lines(agent, teller)).collect();
 
     let room = room.saturating_sub(own.len() + 2);
     let least = commands.len().min(LEAST_COMMANDS).min(room);
     let (mut shown, mut used) = (Vec::new(), 0);
-    for command in commands.iter().rev().take(room) {
-        let mut lines = lines(command, teller);
+    let latest = commands.par_iter().rev().take(room).map(|command| lines(command, teller));
+    for mut lines in latest.collect::<Vec<_>>() {
         let reserved = least.saturating_sub(shown.len() + 1);
         if used + lines.len() + reserved > room {
             if shown.len() >= least {

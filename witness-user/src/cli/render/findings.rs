@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::brief::TITLE_BYTES;
 use super::{Teller, calls, counted, number};
 use crate::cli::terminal::{BOLD, DIM, risk_style};
-use crate::event::{CommandId, Detail, Event, Label, Role};
+use crate::event::{Call, CommandId, Detail, Event, Label, Protocol, Role};
 use crate::rules::Topic;
 use crate::story::{Finding, Story};
 
@@ -70,9 +70,14 @@ fn culprit(finding: &Finding, story: &Story, teller: &Teller) -> String {
 
 /// At most `most` lines, of which the last says what is left.
 pub fn evidence(finding: &Finding, causes: &Causes, most: usize) -> Vec<String> {
-    let mut lines: Vec<_> = finding.evidence.iter().take(most).map(|(event, _)| deed(event)).collect();
-    if let Some(cause) = finding.command().zip(finding.after).and_then(|key| causes.get(&key)) {
-        lines[0] = format!("{}, then {}", deed(cause), lines[0]);
+    let mut events: Vec<_> = finding.evidence.iter().map(|(event, _)| event).collect();
+    // A name is looked up before the connection that matters.
+    let is_datagram = |call: &Call| call.operation.endpoint().is_some_and(|to| to.protocol == Protocol::Udp);
+    events.sort_by_key(|event| event.detail.call().is_some_and(is_datagram));
+    let mut lines: Vec<_> = events.into_iter().take(most).map(deed).collect();
+    if let Some(key @ (_, topic)) = finding.command().zip(finding.after) {
+        let cause = causes.get(&key).map_or_else(|| format!("an earlier finding about {topic}"), |cause| deed(cause));
+        lines[0] = format!("{cause}, then {}", lines[0]);
     }
     let more = ((finding.evidence.len() - lines.len()) as u64).saturating_add(finding.unlisted);
     let rest = match finding.count {

@@ -1,10 +1,12 @@
 //! The line that stands for a command, in every view.
 
+use std::sync::Arc;
+
 use super::arguments::Discloser;
 use super::{Clock, elapsed, some};
 use crate::cli::terminal::{BOLD, DIM, WARNING};
 use crate::event::{Exit, Period, Text, Time};
-use crate::story::{Command, Overview, Program};
+use crate::story::{Command, Overview, Program, Started};
 
 const PROGRAMS_NAMED: usize = 8;
 
@@ -40,7 +42,9 @@ impl Teller {
     /// What was run: as it was written, or else by its programs.
     pub fn title(&self, command: &Command, limit: usize) -> String {
         let agent = command.agent();
-        let opening = agent.and_then(|agent| agent.started.as_ref()).or(command.opening.as_ref());
+        let is_no_launcher = |it: &&Arc<Started>| agent.is_none_or(|agent| agent.actor.program == it.actor.program);
+        let opening =
+            agent.and_then(|agent| agent.started.as_ref()).or(command.opening.as_ref().filter(is_no_launcher));
         let line = opening.and_then(|it| self.discloser.script(it, limit).or_else(|| self.discloser.exact(it, limit)));
         line.unwrap_or_else(|| match (agent, opening) {
             (Some(agent), _) => Self::file(agent),

@@ -26,6 +26,8 @@ pub fn extent(overview: &Overview, clock: &Clock) -> String {
 
 pub fn totals(overview: &Overview, filter: &Filter) -> String {
     let (tally, all) = (&overview.tally, |kinds: &[Kind]| overview.tally.total(kinds));
+    let changes = [Kind::Delete, Kind::Rename, Kind::Mkdir, Kind::Link, Kind::Attribute];
+    let changes = changes.map(|kind| tally.count(kind, Status::Success));
     joined([
         counted(overview.findings.all().len() as u64, "finding"),
         counted(tally.count(Kind::Exec, Status::Success), "exec"),
@@ -34,7 +36,7 @@ pub fn totals(overview: &Overview, filter: &Filter) -> String {
             counted(all(&[Kind::Open]), "open"),
             number(tally.count(Kind::Open, Status::Failure))
         ),
-        counted(all(&[Kind::Delete, Kind::Rename, Kind::Mkdir, Kind::Link, Kind::Attribute]), "change"),
+        counted(changes.into_iter().fold(tally.written, u64::saturating_add), "change"),
         counted(all(&[Kind::Connect]), "connection"),
         counted((overview.gaps.len() + overview.abandoned(filter).len()) as u64, "gap"),
     ])

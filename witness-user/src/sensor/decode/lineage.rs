@@ -45,7 +45,7 @@ pub enum Standing {
     Agent,
     /// It may be an agent behind a shell or a tool, and then the shells that it runs are its commands.
     Nested,
-    /// A shell script that entered from outside. It is treated as the last.
+    /// A shell script that entered from outside. It starts an agent, or else is treated as the last.
     Script,
     /// A shell or a tool that no agent ran.
     Outer,
@@ -129,6 +129,7 @@ impl Program<'_> {
             Some(Before { standing: Standing::Nested | Standing::Script, .. }) if self.form == Form::Command => {
                 begins(Standing::Command)
             }
+            Some(Before { standing: Standing::Script, .. }) if self.could_be_agent() => stays(Standing::Agent),
             Some(_) => stays(if self.could_be_agent() { Standing::Nested } else { Standing::Outer }),
         }
     }
@@ -163,6 +164,7 @@ mod tests {
         assert_eq!(descend(&[GATEWAY, GATEWAY]), (vec![0], Role::Agent));
         assert_eq!(descend(&[GATEWAY, GATEWAY, SHELL, CAT]), (vec![0, 2], Role::Command));
         assert_eq!(descend(&[GATEWAY, (NODE, "/home/a/mine.js", Form::Script)]), (vec![0, 1], Role::Command));
+        assert_eq!(descend(&[("/usr/bin/dash", "/start.sh", Form::ShellScript), GATEWAY, CAT]).0, [0, 2]);
         assert_eq!(descend(&[SHELL, GATEWAY, SHELL]), (vec![0, 2], Role::Command));
         assert_eq!(descend(&[("/usr/lib/systemd/systemd", "", Form::Program), GATEWAY]), (vec![0, 1], Role::Agent));
     }

@@ -13,9 +13,13 @@ pub struct Place {
     pub flags: Flags,
 }
 
-/// From the root down. The first piece is the nothing after the last NUL.
+/// From the root down. Each name ends with a NUL.
 fn downwards(names: &[u8]) -> impl Iterator<Item = &[u8]> {
-    names.rsplit(|byte| *byte == 0).skip(1)
+    let mut ends = memchr::memrchr_iter(0, names).peekable();
+    std::iter::from_fn(move || {
+        let end = ends.next()?;
+        Some(&names[ends.peek().map_or(0, |before| before + 1)..end])
+    })
 }
 
 fn descend<'a>(bytes: &mut Vec<u8>, names: impl Iterator<Item = &'a [u8]>) {
@@ -23,7 +27,7 @@ fn descend<'a>(bytes: &mut Vec<u8>, names: impl Iterator<Item = &'a [u8]>) {
         if bytes != b"/" {
             bytes.push(b'/');
         }
-        bytes.extend(name);
+        bytes.extend_from_slice(name);
     }
 }
 

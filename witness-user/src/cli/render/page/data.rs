@@ -111,10 +111,10 @@ fn outline(command: &Command, teller: &Teller) -> CommandData {
     let (title, account) = (teller.title(command, DETAIL.argument_bytes), command.account());
     let traits = [
         ("agent", command.is_agent()),
-        ("housekeeping", command.is_housekeeping()),
+        ("housekeeping", command.is_housekeeping() || command.is_launcher()),
         ("failed", command.has_failed()),
         ("changes", account.files.range(Use::Changed..).next().is_some()),
-        ("network", !account.contacted.is_empty() || !account.listened.is_empty()),
+        ("network", [&account.contacted, &account.tried, &account.listened].iter().any(|all| !all.is_empty())),
     ];
     CommandData {
         milliseconds: command.time.0 / 1000,
