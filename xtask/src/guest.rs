@@ -33,14 +33,14 @@ pub struct Guest {
 struct Stage {
     /// For the kernel's command line.
     options: &'static str,
-    /// Each `@` stands for the filter, and `%` for [`ALIKE_ON_BOTH`] in a quick run.
+    /// Each `@` stands for the filter, and `%` for [`LEFT_TO_THE_HOST`] in a quick run.
     script: &'static str,
     /// If it runs tests of its own choice, what their names start with.
     only: Option<&'static str>,
 }
 
-/// These tests are mostly of the tracepoints that both sets of hooks share.
-const ALIKE_ON_BOTH: &str = "--skip arguments:: --skip processes:: --skip programs:: --skip scopes::";
+/// These tests are mostly of the tracepoints that both sets of hooks share, which any host allows.
+const LEFT_TO_THE_HOST: &str = "--skip arguments:: --skip processes:: --skip programs:: --skip scopes::";
 
 /// CI has time for the first alone.
 const STAGES: [Stage; 5] = [
@@ -49,7 +49,7 @@ const STAGES: [Stage; 5] = [
         // Attaching function hooks disturbs those of another recorder, so these tests take turns, which leaves a CPU
         // for the other set. The guest's own tests set its clock, so they take turns too.
         script: "WITNESS_HOOKS=functions deps/kernel --test-threads=1 % @ > functions.log 2>&1 & \
-                 WITNESS_HOOKS=syscalls deps/kernel @; syscalls=$?; wait $!; functions=$?; cat functions.log; \
+                 WITNESS_HOOKS=syscalls deps/kernel % @; syscalls=$?; wait $!; functions=$?; cat functions.log; \
                  WITNESS_HOOKS=syscalls deps/guest --test-threads=1 @ && [ $syscalls$functions = 00 ]",
         only: None,
     },
@@ -69,7 +69,7 @@ impl Guest {
         let filter = &self.filter;
         ensure!(filter.chars().all(|c| c.is_alphanumeric() || "_:".contains(c)), "no test's name contains `{filter}`");
         for kernel in KERNELS.iter().filter(|kernel| self.kernel.as_ref().is_none_or(|wanted| wanted == *kernel)) {
-            let machine = Machine::prepare(shell, binaries, filter, if self.quick { ALIKE_ON_BOTH } else { "" })?;
+            let machine = Machine::prepare(shell, binaries, filter, if self.quick { LEFT_TO_THE_HOST } else { "" })?;
             let stages = STAGES.iter().enumerate().take(if self.quick { 1 } else { STAGES.len() });
             for (index, stage) in stages.filter(|(_, stage)| stage.only.is_none_or(|only| only.contains(filter))) {
                 let options = format!("{} stage={index}", stage.options);

@@ -171,8 +171,9 @@ impl Log {
             (_, true) => Length::Commands,
             _ => Length::Brief,
         };
-        let view = View::read(reading, length, self.reveal)?;
-        let headline = Headline::quick(places.question(reading.filter.period));
+        let check = || Headline::quick(places.question(reading.filter.period));
+        let (view, headline) = rayon::join(|| View::read(reading, length, self.reveal), check);
+        let view = view?;
         writeln!(output, "{headline}")?;
         view.write(output)?;
         output.flush()?;

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
+use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
 use super::progress::Progress;
 use super::render::findings::{self, Room};
@@ -10,11 +11,12 @@ use super::render::touches::Detail;
 use super::render::{Teller, brief, contacts, summary, tree};
 use super::terminal::DIM;
 use crate::rules::Topic;
-use crate::story::{Contact, Depth, Filter, Reading, Story, Subject};
+use crate::story::{Command, Contact, Depth, Filter, Reading, Story, Subject};
 
 /// The default view has no more, findings apart.
 const SCREEN_LINES: usize = 40;
 const CAVEAT_LINES: usize = 4;
+const TREES_AT_ONCE: usize = 16;
 /// For one address.
 const VISIT_LINES: usize = 10;
 
@@ -97,11 +99,14 @@ impl<'a> View<'a> {
                 _ => brief::write_latest(output, story, room, teller),
             };
         };
-        for command in
-            commands.iter().filter(|it| detail.routine || !filter.takes_whole_commands() || !it.is_launcher())
-        {
-            writeln!(output)?;
-            tree::write(output, command, |index| command.programs[index].wanted, detail, teller)?;
+        let is_shown = |it: &&&Command| detail.routine || !filter.takes_whole_commands() || !it.is_launcher();
+        let draw = |command: &&Command| {
+            let mut drawn = vec![b'\n'];
+            tree::write(&mut drawn, command, |index| command.programs[index].wanted, detail, teller).map(|()| drawn)
+        };
+        for commands in commands.chunks(TREES_AT_ONCE) {
+            let trees = commands.par_iter().filter(is_shown).map(draw).collect::<Result<Vec<_>>>()?;
+            trees.iter().try_for_each(|tree| output.write_all(tree))?;
         }
         if !detail.routine && !commands.is_empty() {
             writeln!(

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 
 use super::routine::{is_expected, is_routine, is_routine_call};
-use super::{Command, Program, Touch, openclaw};
+use super::{Command, Program, openclaw};
 use crate::event::{Call, Endpoint, Operation, Protocol, Text, words};
 use crate::rules::Class;
 
@@ -97,12 +97,13 @@ impl Command {
         account
     }
 
-    /// Whether it is only a process's search for its program, between entering the scope and its first exec.
+    /// Whether it is only a process that entered the scope, took its uid and looked for its program.
     pub fn is_launcher(&self) -> bool {
-        let is_search = |touch: &Touch| touch.class == Class::Launch && touch.findings.0.is_empty();
-        let only_searched =
-            |it: &Program| it.started.is_none() && it.other_calls.is_empty() && it.touched.keys().all(is_search);
-        self.opening.is_none() && self.end.is_none() && !self.is_running() && self.programs.iter().all(only_searched)
+        let only_launched = |it: &Program| {
+            let mut classes = it.touched.keys().map(|touch| touch.class).chain(it.other_calls.keys().map(|key| key.0));
+            it.started.is_none() && !it.has_findings() && classes.all(|it| matches!(it, Class::Launch | Class::SetUid))
+        };
+        self.opening.is_none() && self.end.is_none() && !self.is_running() && self.programs.iter().all(only_launched)
     }
 
     /// Whether the agent ran it for itself, and it did nothing that calls for a look.

@@ -136,7 +136,7 @@ impl Commands {
         let former = match detail {
             Detail::Fork | Detail::Exec(_) => self.working_for.insert(actor.process, actor.command),
             Detail::Exit(_) => self.working_for.remove(&actor.process),
-            Detail::Call(Call { operation: Operation::FailedExec { .. }, .. }) if wanted => {
+            Detail::Call(Call { operation: Operation::FailedExec { .. } | Operation::SetUid { .. }, .. }) if wanted => {
                 self.working_for.insert(actor.process, actor.command)
             }
             _ if wanted => None,

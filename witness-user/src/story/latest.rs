@@ -12,9 +12,11 @@ use crate::ledger::ReadError;
 use crate::receipt::SegmentNumber;
 
 /// Enough to fill a screen, after the agent's own have been folded.
-const COMMANDS: u64 = 50;
+const COMMANDS: u64 = 36;
 /// So many events are read before anyone notices a wait. A receipt takes as long as several.
-const BUDGET: u64 = 70_000;
+const BUDGET: u64 = 25_000;
+/// A ledger with no more events than this is read with a budget of as many.
+const SMALL: u64 = 150_000;
 const EVENTS_A_RECEIPT: u64 = 6;
 const MOST_ROWS: usize = 20_000;
 const ROWS_AT_ONCE: usize = 32;
@@ -30,13 +32,13 @@ struct Candidate {
 
 /// The nearer a row is to the beginning of a command, the sooner it is chosen. So a light command is read whole,
 /// whatever a heavy one or a long night holds.
-fn choose(rows: &mut [Candidate]) {
-    let distances = rows.iter_mut().scan(BUDGET, |distance, row| {
+fn choose(rows: &mut [Candidate], budget: u64) {
+    let distances = rows.iter_mut().scan(budget, |distance, row| {
         let own = if row.begins_command { 0 } else { *distance };
         *distance = own.saturating_add(row.cost);
         Some((own, row))
     });
-    let (mut nearest, mut left) = (Vec::from_iter(distances), BUDGET);
+    let (mut nearest, mut left) = (Vec::from_iter(distances), budget);
     nearest.sort_by_key(|(distance, row)| (*distance, Reverse(row.from)));
     for (_, row) in nearest {
         (row.is_read, left) = (left > 0, left.saturating_sub(row.cost));
@@ -45,10 +47,11 @@ fn choose(rows: &mut [Candidate]) {
 
 impl Reading {
     /// Returns the first damage.
-    pub(super) fn gather_latest(&self, commands: &mut Commands) -> Result<Option<anyhow::Error>> {
-        let mut rows = self.candidates()?;
+    pub(super) fn gather_latest(&self, commands: &mut Commands, stored: u64) -> Result<Option<anyhow::Error>> {
+        let budget = if stored <= SMALL { SMALL } else { BUDGET };
+        let mut rows = self.candidates(budget)?;
         rows.reverse();
-        choose(&mut rows);
+        choose(&mut rows, budget);
         let only_processes = Filter { kinds: vec![Kind::Fork, Kind::Exec, Kind::Exit], ..self.filter.clone() };
         let filter = |row: &Candidate| if row.is_read { &self.filter } else { &only_processes };
         let segments = self.segments.iter().copied().filter(|number| rows.iter().any(|row| row.segment == *number));
@@ -76,10 +79,10 @@ impl Reading {
     }
 
     /// From the latest back.
-    fn candidates(&self) -> Result<Vec<Candidate>> {
+    fn candidates(&self, budget: u64) -> Result<Vec<Candidate>> {
         let (mut rows, mut commands, mut cost) = (Vec::new(), 0u64, 0u64);
         let is_done =
-            |rows: &[Candidate], commands, cost| commands >= COMMANDS && cost >= BUDGET / 2 || rows.len() >= MOST_ROWS;
+            |rows: &[Candidate], commands, cost| commands >= COMMANDS && cost >= budget || rows.len() >= MOST_ROWS;
         for &segment in self.segments.iter().rev() {
             let searched = self.ledger.read(segment).and_then(|mut reader| {
                 each_row_back(&mut reader, u64::MAX, self.filter.period, |row: Step| {
@@ -96,7 +99,7 @@ impl Reading {
                     });
                     commands = commands.saturating_add(after.commands.saturating_sub(before.commands));
                     cost = cost.saturating_add(own);
-                    Ok(!is_done(&rows, commands, cost) && (before.commands > 0 || cost < BUDGET))
+                    Ok(!is_done(&rows, commands, cost) && (before.commands > 0 || cost < budget))
                 })
             });
             ReadError::unless_damaged(searched)?;

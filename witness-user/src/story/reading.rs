@@ -104,16 +104,21 @@ impl Reading {
         self.each_segment(|segment, reader| {
             visitor(Visit::Begin(segment))?;
             self.first_receipts.get(&segment.number).into_iter().for_each(|first| reader.seek(*first));
-            // Other cores unpack the next rows while this one visits the last.
-            let mut pages = Vec::new();
+            // Other cores unpack the next rows while this one visits the last, and then fetches those after them.
+            let (mut rows, mut pages) = (reader.next_rows(self.filter.period), Vec::new());
             while goes_on.get() {
-                let (rows, mut next) = (reader.next_rows(self.filter.period), Vec::new());
-                rayon::in_place_scope(|scope| {
+                let mut next = Vec::new();
+                let later = rayon::in_place_scope(|scope| {
                     let rows: &[Row] = rows.as_deref().unwrap_or_default();
                     scope.spawn(|_| next = rows.par_iter().map(|row| Page::of(segment, row, &self.filter)).collect());
-                    pages.drain(..).try_for_each(|page: Result<Page, _>| visitor(Visit::Page(&page?)))
+                    pages.drain(..).try_for_each(|page: Result<Page, _>| visitor(Visit::Page(&page?)))?;
+                    Ok::<_, ReadError>(if rows.is_empty() {
+                        Ok(Vec::new())
+                    } else {
+                        reader.next_rows(self.filter.period)
+                    })
                 })?;
-                if rows?.is_empty() {
+                if std::mem::replace(&mut rows, later)?.is_empty() {
                     break;
                 }
                 pages = next;

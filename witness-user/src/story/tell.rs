@@ -43,7 +43,7 @@ impl Reading {
         match depth {
             Depth::Findings => {}
             Depth::Latest => {
-                damage = damage.or(self.gather_latest(&mut commands)?);
+                damage = damage.or(self.gather_latest(&mut commands, overview.tally.stored)?);
                 let begun = commands.all_mut().filter(|command| command.wanted && command.opening.is_some()).count();
                 earlier = overview.tally.commands.saturating_sub(begun as u64);
             }
