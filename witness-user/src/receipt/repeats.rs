@@ -29,13 +29,18 @@ pub struct Folder {
     /// The hashes of recent calls, each in the place that it chooses. One that is pushed out is only recorded again.
     seen: Vec<[u64; 4]>,
     hasher: RandomState,
+    /// For the hash of a path and a kind of attribute, what that was last set to.
+    set: HashMap<u64, Attribute>,
+    /// A file that is opened for writing after a connection may get a download, so that is no repeat.
+    connections: u64,
     held: HashMap<ProcessId, HashMap<u64, Observation>>,
     held_bytes: usize,
 }
 
 impl Default for Folder {
     fn default() -> Self {
-        Self { seen: vec![[0; 4]; PLACES], hasher: RandomState::default(), held: HashMap::default(), held_bytes: 0 }
+        let (hasher, set, held) = Default::default();
+        Self { seen: vec![[0; 4]; PLACES], hasher, set, connections: 0, held, held_bytes: 0 }
     }
 }
 
@@ -43,10 +48,15 @@ impl Folder {
     /// What is to be recorded now.
     pub fn fold(&mut self, mut observations: Vec<Observation>) -> Vec<Observation> {
         // Most drains are floods of distinct reads, which need not be moved.
-        let is_new = |it: &&Observation| matches!(self.look_up(&it.event), Sight::New);
+        let is_new =
+            |it: &&Observation| it.event.detail.kind() == Kind::Open && matches!(self.look_up(&it.event), Sight::New);
         let plain = observations.iter().take_while(is_new).count();
         for observation in observations.split_off(plain) {
             let event = &observation.event;
+            self.connections += u64::from(event.detail.kind() == Kind::Connect);
+            if self.may_undo(event) {
+                observations.extend(self.start_afresh());
+            }
             match (self.look_up(event), &event.detail, &event.actor) {
                 (Sight::Again(hash), _, Some(actor)) => {
                     self.hold(actor.process, hash, observation, &mut observations);
@@ -68,10 +78,28 @@ impl Folder {
         observations
     }
 
+    /// Whether it may set an attribute to another value than the last, after which no earlier setting is a repeat.
+    fn may_undo(&mut self, event: &Event) -> bool {
+        let Detail::Call(Call { operation: Operation::Attribute { path, attribute }, error: None, .. }) = &event.detail
+        else {
+            return false;
+        };
+        let is_full = self.set.len() >= PLACES;
+        if is_full {
+            self.set.clear();
+        }
+        let key = self.hasher.hash_one((path, std::mem::discriminant(attribute)));
+        !matches!(attribute, Attribute::Size(_))
+            && self.set.insert(key, *attribute).is_some_and(|last| last != *attribute)
+            || is_full
+    }
+
     fn look_up(&mut self, event: &Event) -> Sight {
         match (&event.detail, &event.actor) {
             (Detail::Call(call), Some(actor)) if may_wait(call) => {
-                let hash = self.hasher.hash_one((actor.process, actor.uid, &actor.program, call));
+                let writes = matches!(call.operation, Operation::Open { access: Access::ReadWrite, .. });
+                let since = if writes { self.connections } else { 0 };
+                let hash = self.hasher.hash_one((actor.process, actor.uid, &actor.program, call, since));
                 let place = &mut self.seen[hash as usize % PLACES];
                 if place.contains(&hash) {
                     return Sight::Again(hash);
@@ -153,7 +181,9 @@ mod tests {
     use proptest::prelude::{prop_assert_eq, proptest};
 
     use super::Folder;
-    use crate::event::{Detail, Event, Exit, Observation, Repeats, Time};
+    use crate::event::{
+        Access, Attribute, Call, Detail, Endpoint, Event, Exit, Flags, Observation, Operation, Protocol, Repeats, Time,
+    };
     use crate::testing::{actor, any_observations, read, seeded};
 
     fn outline(observations: Vec<Observation>) -> Vec<(i64, Option<Repeats>)> {
@@ -169,6 +199,29 @@ mod tests {
         let later = folder.fold(vec![read(&one, "/a", 5), exit]);
         assert_eq!(outline(later), [(4, Some(Repeats { count: 2, last: Time(5) })), (6, None)]);
         assert!(!folder.is_holding());
+    }
+
+    /// The times of those that are stored, in the order in which they are.
+    fn stored(operations: Vec<Operation>) -> Vec<i64> {
+        let (actor, mut folder) = (actor(1), Folder::default());
+        let call = |(time, operation)| {
+            let call = Call { operation, flags: Flags::default(), error: None };
+            Event::new(Time(time), Some(actor.clone()), Detail::Call(call)).into()
+        };
+        outline(folder.fold((1..).zip(operations).map(call).collect())).into_iter().map(|(time, _)| time).collect()
+    }
+
+    #[test]
+    fn a_mode_that_is_set_back_is_no_repeat() {
+        let chmod = |mode| Operation::Attribute { path: "/a".into(), attribute: Attribute::Mode(mode) };
+        assert_eq!(stored([0o777, 0o777, 0o600, 0o777, 0o777].map(chmod).into()), [1, 2, 3, 4]);
+    }
+
+    #[test]
+    fn opening_a_file_to_write_it_is_no_repeat_after_a_connection() {
+        let open = || Operation::Open { path: "/a".into(), access: Access::ReadWrite };
+        let to = Endpoint { protocol: Protocol::Tcp, address: "10.0.0.1:80".into(), host: None, listener: None };
+        assert_eq!(stored(vec![open(), open(), Operation::Connect(to.into()), open()]), [1, 3, 4]);
     }
 
     #[test]

@@ -176,6 +176,10 @@ impl Commands {
         self.by_id.get(&id)
     }
 
+    pub(super) fn get_mut(&mut self, id: CommandId) -> Option<&mut Command> {
+        self.by_id.get_mut(&id)
+    }
+
     pub fn remove(&mut self, id: CommandId) -> Option<Command> {
         self.by_id.remove(&id)
     }

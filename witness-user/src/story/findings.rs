@@ -47,7 +47,7 @@ impl Findings {
     pub(super) fn add(&mut self, recorded: Recorded, name: &Label) {
         let (event, rule) = (recorded.event, recorded.segment.rule(name));
         let by = event.actor.as_ref().map(|actor| (actor.role, actor.command));
-        let before = rule.map_or(0, |rule| rule.count - 1);
+        let before = rule.map_or(0, |rule| rule.count.saturating_sub(event.count()));
         let finding = self.0.entry((name.clone(), by)).or_insert_with(|| Finding {
             rule: name.clone(),
             risk: rule.map_or(recorded.receipt.action().risk, |rule| rule.risk),

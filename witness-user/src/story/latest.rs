@@ -6,7 +6,7 @@ use anyhow::Result;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
 use super::glance::{Step, each_row_back};
-use super::{Command, Commands, Filter, Page, Reading};
+use super::{Commands, Filter, Page, Reading};
 use crate::event::{Kind, Time};
 use crate::ledger::ReadError;
 use crate::receipt::SegmentNumber;
@@ -27,6 +27,8 @@ struct Candidate {
     from: Time,
     cost: u64,
     begins_command: bool,
+    /// The rows before it in its segment were passed over.
+    follows_hole: bool,
     is_read: bool,
 }
 
@@ -45,11 +47,16 @@ fn choose(rows: &mut [Candidate], budget: u64) {
     }
 }
 
+/// What is running may have done something that is not read.
+fn interrupt(commands: &mut Commands) {
+    commands.all_mut().filter(|command| command.is_running()).for_each(|command| command.is_whole = false);
+}
+
 impl Reading {
     /// Returns the first damage.
     pub(super) fn gather_latest(&self, commands: &mut Commands, stored: u64) -> Result<Option<anyhow::Error>> {
         let budget = if stored <= SMALL { SMALL } else { BUDGET };
-        let mut rows = self.candidates(budget)?;
+        let (mut rows, first_damage) = self.candidates(budget)?;
         rows.reverse();
         choose(&mut rows, budget);
         let only_processes = Filter { kinds: vec![Kind::Fork, Kind::Exec, Kind::Exit], ..self.filter.clone() };
@@ -59,31 +66,37 @@ impl Reading {
             let own = Vec::from_iter(rows.iter().filter(|row| row.segment == segment.number));
             for chunk in own.chunks(ROWS_AT_ONCE) {
                 let fetch = |row: &&Candidate| (row.is_read || row.begins_command).then(|| reader.row_of(row.sequence));
-                let stored = chunk.iter().map(fetch).map(Option::transpose).collect::<Result<Vec<_>, _>>()?;
+                let stored = chunk.iter().map(fetch).map(Option::transpose).collect::<Result<Vec<_>, _>>();
+                let stored = stored.inspect_err(|_| interrupt(commands))?;
                 let pages = Vec::from_iter(chunk.iter().zip(&stored));
                 let pages = pages.par_iter().map(|(row, it)| it.as_ref().map(|it| Page::of(segment, it, filter(row))));
                 for (row, page) in chunk.iter().zip(pages.collect::<Vec<_>>()) {
-                    let page = page.transpose()?;
-                    let events = page.iter().flat_map(|page| page.for_story(filter(row)));
-                    let touched = |it: &&mut Command| it.is_running() || it.last_exit >= Some(row.from);
-                    events.for_each(|(recorded, passes)| commands.add(recorded, passes));
-                    if !row.is_read {
-                        commands.all_mut().filter(touched).for_each(|command| command.is_whole = false);
+                    if row.follows_hole || !row.is_read {
+                        interrupt(commands);
+                    }
+                    let page = page.transpose().inspect_err(|_| interrupt(commands))?;
+                    for (recorded, passes) in page.iter().flat_map(|page| page.for_story(filter(row))) {
+                        commands.add(recorded, passes);
+                        let partly_read = recorded.event.actor.as_ref().filter(|_| !row.is_read);
+                        if let Some(command) = partly_read.and_then(|actor| commands.get_mut(actor.command)) {
+                            command.is_whole = false;
+                        }
                     }
                 }
             }
             Ok(())
         })?;
         commands.all_mut().for_each(|command| command.is_whole &= command.opening.is_some());
-        Ok(damage)
+        Ok(first_damage.or(damage))
     }
 
-    /// From the latest back.
-    fn candidates(&self, budget: u64) -> Result<Vec<Candidate>> {
-        let (mut rows, mut commands, mut cost) = (Vec::new(), 0u64, 0u64);
+    /// From the latest back, with the first damage.
+    fn candidates(&self, budget: u64) -> Result<(Vec<Candidate>, Option<anyhow::Error>)> {
+        let (mut rows, mut commands, mut cost, mut damage) = (Vec::new(), 0u64, 0u64, None);
         let is_done =
             |rows: &[Candidate], commands, cost| commands >= COMMANDS && cost >= budget || rows.len() >= MOST_ROWS;
         for &segment in self.segments.iter().rev() {
+            let mut is_cut = false;
             let searched = self.ledger.read(segment).and_then(|mut reader| {
                 each_row_back(&mut reader, u64::MAX, self.filter.period, |row: Step| {
                     let (before, after) = (&row.before.tally, &row.after.tally);
@@ -95,18 +108,26 @@ impl Reading {
                         from: row.period.from,
                         cost: own,
                         begins_command: after.commands > before.commands,
+                        follows_hole: false,
                         is_read: false,
                     });
                     commands = commands.saturating_add(after.commands.saturating_sub(before.commands));
                     cost = cost.saturating_add(own);
-                    Ok(!is_done(&rows, commands, cost) && (before.commands > 0 || cost < budget))
+                    is_cut = is_done(&rows, commands, cost) || before.commands == 0 && cost >= budget;
+                    Ok(!is_cut)
                 })
             });
-            ReadError::unless_damaged(searched)?;
+            if let Some(earliest) = rows.last_mut() {
+                earliest.follows_hole |= is_cut && earliest.sequence > 1 || searched.is_err();
+            }
+            match searched {
+                Err(ReadError::Unreadable(error)) => return Err(error),
+                searched => damage = damage.or(searched.err().map(|damaged| damaged.in_segment(segment))),
+            }
             if is_done(&rows, commands, cost) {
                 break;
             }
         }
-        Ok(rows)
+        Ok((rows, damage))
     }
 }
