@@ -78,8 +78,8 @@ fn report_syscall(buffer: &mut Buffer, index: u32, result: i64, narrow: u32) -> 
         let [number, arguments, ..] = buffer.values;
         shape = self::shape(setting(&ABI.socketcalls[opaque(number) as usize % 32]).into());
         // One by one, because the array may end where the page does.
-        for index in 0..6 {
-            buffer.values[index] = Memory::User(arguments + 4 * index as u64).load::<u32>().into();
+        for (index, value) in (0..6).zip(&mut buffer.values) {
+            *value = Memory::User(arguments + 4 * index).load::<u32>().into();
         }
     }
     buffer.values[usize::from(source::ZERO)] = 0;

@@ -74,7 +74,8 @@ pub fn received(slot: u32, sock: Sock, bytes: u64, readable: u64, len: u64) -> O
     if readable == 0 || !call.buffer.push_user_bytes(bytes, (readable as usize).min(CHUNK_BYTES)) {
         call.buffer.set_len(without_bytes);
     }
-    Some(call.send()).filter(|_| sock.family() != AF_UNIX)
+    let lane = call.send();
+    (sock.family() != AF_UNIX).then_some(lane)
 }
 
 /// An entry may be that of an earlier socket at the same address, which is why both of these check its process.
