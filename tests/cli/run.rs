@@ -61,7 +61,8 @@ fn signals_reach_the_command_and_its_death_reaches_the_caller() {
 fn a_command_has_the_terminal_and_gets_ctrl_c_once() {
     let rig = Rig::default();
     rig.file("command", "trap 'echo x >> count' INT; tty > terminal; until [ -e end ]; do sleep 0.05; done", 0o644);
-    let line = format!("exec {} run --quiet -- sh command", binary("witness").display());
+    // A shell that started the tests in the background has left SIGINT ignored.
+    let line = format!("exec env --default-signal=INT {} run --quiet -- sh command", binary("witness").display());
     let mut terminal =
         rig.inside("script").args(["-qec", &line, "/dev/null"]).stdin(Stdio::piped()).stdout(Stdio::null()).start();
     wait_until("the command has a terminal", || {
