@@ -39,8 +39,9 @@ struct Stage {
     only: Option<&'static str>,
 }
 
-/// These tests are mostly of the tracepoints that both sets of hooks share, which any host allows.
-const LEFT_TO_THE_HOST: &str = "--skip arguments:: --skip processes:: --skip programs:: --skip scopes::";
+/// The floods, and tests that are mostly of what both sets of hooks share. Any host runs them on `syscalls`.
+const LEFT_TO_THE_HOST: &str =
+    "--skip arguments:: --skip hand_offs:: --skip loss:: --skip processes:: --skip programs:: --skip scopes::";
 
 /// CI has time for the first alone.
 const STAGES: [Stage; 5] = [
