@@ -14,6 +14,7 @@ fn the_summary_of_a_large_ledger_is_that_of_reading_it_all_and_lists_early_gaps(
         let recorder = rig.watch();
         rig.mark(&format!("early-{segment}"));
         (0..4).for_each(|_| drop(rig.act(&["flood", "1", "50000", "50000"])));
+        rig.mark(&format!("drained-{segment}"));
         rig.mark(&format!("late-{segment}"));
         recorder.stop();
     }

@@ -32,13 +32,12 @@ struct Candidate {
     is_read: bool,
 }
 
-/// The nearer a row is to the beginning of a command, the sooner it is chosen. So a light command is read whole,
+/// The nearer a row's end is to the beginning of a command, the sooner it is chosen. So a light command is read whole,
 /// whatever a heavy one or a long night holds.
 fn choose(rows: &mut [Candidate], budget: u64) {
     let distances = rows.iter_mut().scan(budget, |distance, row| {
-        let own = if row.begins_command { 0 } else { *distance };
-        *distance = own.saturating_add(row.cost);
-        Some((own, row))
+        *distance = row.cost.saturating_add(if row.begins_command { 0 } else { *distance });
+        Some((*distance, row))
     });
     let (mut nearest, mut left) = (Vec::from_iter(distances), budget);
     nearest.sort_by_key(|(distance, row)| (*distance, Reverse(row.from)));
