@@ -123,3 +123,16 @@ fn follow_tells_what_happens_from_now_on_across_segments() {
     assert!(!heard("text").contains("before"));
     assert_eq!(heard("json").matches("/before\"").count(), 1);
 }
+
+#[test]
+fn only_what_openclaw_is_known_to_run_for_itself_is_folded() {
+    let rig = Rig::default();
+    rig.record(|| {
+        rig.agent(&[]);
+        let script = rig.file("openclaw/dist/index.js", "system 'git', $_ for '--version', '--exec-path'", 0o644);
+        rig.inside(rig.path("node")).arg(script).succeed();
+    });
+    let log = rig.witness(&["log"]).succeed();
+    assert!(log.contains("$ git --exec-path") && !log.contains("--version"), "{log}");
+    assert_has(&log, "1 housekeeping command");
+}

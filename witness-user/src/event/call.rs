@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Flags, Kind, Label, Text, words};
+use super::{Flag, Flags, Kind, Label, Text, words};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Call {
@@ -10,6 +10,15 @@ pub struct Call {
     pub flags: Flags,
     /// The errno's name, if it failed.
     pub error: Option<Label>,
+}
+
+impl Call {
+    /// Whether it is an open that can change its file. Linux empties one for `O_RDONLY | O_TRUNC` too.
+    pub fn opens_to_write(&self) -> bool {
+        let Operation::Open { access, .. } = self.operation else { return false };
+        !self.flags.has(Flag::PathOnly)
+            && (access != Access::Read || self.flags.has(Flag::Truncate) || self.flags.has(Flag::Created))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Call, Detail, Event, Kind, Operation, Status};
+use super::{Detail, Event, Kind, Status};
 
 /// The sums saturate, since a forged ledger can hold any number.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,9 +30,8 @@ impl Tally {
         self.increase((event.detail.kind(), event.detail.status()), event.count());
         self.commands = self.commands.saturating_add(event.begins_command().into());
         self.stored = self.stored.saturating_add(1);
-        if let Detail::Call(Call { operation: Operation::Open { path, access }, error: None, .. }) = &event.detail
-            && *access != Access::Read
-            && !path.bytes().starts_with(b"/dev/")
+        if event.detail.call().is_some_and(|call| call.opens_to_write() && call.error.is_none())
+            && event.detail.path().is_some_and(|path| !path.bytes().starts_with(b"/dev/"))
         {
             self.written = self.written.saturating_add(event.count());
         }

@@ -1,6 +1,6 @@
 //! The classes of event, to each of which the rules give an action type and a risk.
 
-use crate::event::{Access, Call, Detail, Flag, Flags, Form, GapCause, Operation, Protocol, words};
+use crate::event::{Call, Detail, Flag, Form, GapCause, Operation, Protocol, words};
 
 words! {
     /// What the rules give an action type to: a class of events, or one end of a segment.
@@ -60,9 +60,13 @@ impl Class {
         }
     }
 
-    pub fn of_call(Call { operation, flags, .. }: &Call) -> Self {
+    pub fn of_call(call @ Call { operation, flags, .. }: &Call) -> Self {
         match operation {
-            Operation::Open { access, .. } => Self::of_open(*access, *flags),
+            Operation::Open { .. } if flags.has(Flag::PathOnly) => Self::Locate,
+            Operation::Open { .. } if flags.has(Flag::Created) => Self::Create,
+            Operation::Open { .. } if call.opens_to_write() => Self::Write,
+            Operation::Open { .. } if flags.has(Flag::Directory) => Self::List,
+            Operation::Open { .. } => Self::Read,
             Operation::FailedExec { .. } => Self::Launch,
             Operation::Delete { .. } if flags.has(Flag::Directory) => Self::Rmdir,
             Operation::Delete { .. } => Self::Delete,
@@ -83,21 +87,6 @@ impl Class {
         }
     }
 
-    fn of_open(access: Access, flags: Flags) -> Self {
-        if flags.has(Flag::PathOnly) {
-            Self::Locate
-        } else if flags.has(Flag::Created) {
-            Self::Create
-        } else if access != Access::Read || flags.has(Flag::Truncate) {
-            // Linux empties a file for `O_RDONLY | O_TRUNC` too.
-            Self::Write
-        } else if flags.has(Flag::Directory) {
-            Self::List
-        } else {
-            Self::Read
-        }
-    }
-
     pub fn changes_files(self) -> bool {
         (Self::Delete..=Self::Write).contains(&self)
     }
@@ -111,12 +100,13 @@ impl Class {
 #[cfg(test)]
 mod tests {
     use super::Class;
-    use crate::event::{Access, Flag, Flags};
+    use crate::event::{Access, Call, Flag, Flags, Operation};
     use crate::rules::Rules;
 
     fn action_of(access: Access, flags: &[Flag]) -> String {
         let flags = flags.iter().fold(Flags::default(), |flags, flag| flags.with(*flag, true));
-        let class = Class::of_open(access, flags);
+        let class =
+            Class::of_call(&Call { operation: Operation::Open { path: "/a".into(), access }, flags, error: None });
         Rules::built_in().action(class).name.to_string()
     }
 

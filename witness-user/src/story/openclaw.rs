@@ -7,7 +7,6 @@ use memchr::memmem;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::Command;
-use crate::event::Arguments;
 
 /// The first shell runs this, with the real one and its arguments after it.
 const LAUNCHER: &[u8] = br#"echo 1000 > /proc/self/oom_score_adj 2>/dev/null; exec "$0" "$@""#;
@@ -47,6 +46,7 @@ pub fn is_housekeeping(command: &Command) -> bool {
                 r"-nP\x00-iTCP:\d+\x00-sTCP:LISTEN\x00-Fpc",
                 r"(?:--machine\x00[^\x00]+\x00)?--user\x00--auto-start=no\x00get-property(?:\x00[\w./]+){4}",
                 r"--system\x00is-system-running",
+                "--version|init",
                 r"(?:--user\x00)?show\x00openclaw[\w.-]+\x00--no-page\x00--property\x00[\w,]+",
                 r"(?:-c\x00\w+\.autoDetach=false\x00)+-C\x00[^\x00]+\x00rev-parse\x00--show-toplevel",
                 r"-C\x00[^\x00]+\x00config\x00--get\x00remote\.origin\.url",
@@ -61,11 +61,13 @@ pub fn is_housekeeping(command: &Command) -> bool {
     let Some(opening) = &command.opening else { return false };
     let is_tool = TOOLS.iter().any(|tool| opening.exec.path.file_name() == tool.as_bytes());
     let script = command.run_by.as_ref().and_then(|parent| parent.script.as_ref());
-    let arguments = || opening.arguments.as_ref().and_then(|sealed| sealed.open().ok());
-    is_tool && script.is_some_and(|script| has(script.bytes(), "/openclaw/dist/"))
-        || command.run_by.is_some()
-            && (is_tool || opening.exec.path.file_name() == b"bash")
-            && arguments().is_some_and(|arguments: Arguments| LINES.is_match(arguments.bytes()))
+    if command.run_by.is_none() || !is_tool && opening.exec.path.file_name() != b"bash" {
+        return false;
+    }
+    match opening.arguments.as_ref().and_then(|sealed| sealed.open().ok()) {
+        Some(arguments) => LINES.is_match(arguments.bytes()),
+        None => is_tool && script.is_some_and(|script| has(script.bytes(), "/openclaw/dist/")),
+    }
 }
 
 fn has(path: &[u8], part: &str) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Teller, calls, joined, number, some};
 use crate::event::{Endpoint, Text, cut};
-use crate::story::{Command, Folded, Paths, fold};
+use crate::story::{Account, Command, Folded, Paths, fold};
 
 /// A process that ends this soon after its command was not left running.
 const LINGERING_MICROSECONDS: i64 = 200_000;
@@ -12,8 +12,7 @@ const LINGERING_MICROSECONDS: i64 = 200_000;
 const NAME_BYTES: usize = 100;
 
 /// Each starts with a word of ours. `most` is how many things one of them names.
-pub fn phrases(command: &Command, title: &str, most: usize, teller: &Teller) -> Vec<String> {
-    let account = command.account();
+pub fn phrases(command: &Command, account: &Account, title: &str, most: usize, teller: &Teller) -> Vec<String> {
     let here = command.opening.as_ref().map(|opening| &opening.exec.cwd).filter(|cwd| cwd.bytes().len() > 1);
     let unnamed = command.names().into_iter().map(|name| name.to_string()).filter(|name| !title.contains(name));
     let is_plain = command.programs.iter().all(|program| program.actor.script.is_none());

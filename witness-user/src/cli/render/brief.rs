@@ -18,7 +18,7 @@ const AGENT_LINES: usize = 3;
 /// The heading, and the account if there is anything to tell.
 pub fn lines(command: &Command, teller: &Teller) -> Vec<String> {
     let (most, lines) = if command.is_agent() { (4, AGENT_LINES) } else { (2, 1) };
-    let mut phrases = account::phrases(command, &teller.title(command, TITLE_BYTES), most, teller);
+    let mut phrases = account::phrases(command, &command.account(), &teller.title(command, TITLE_BYTES), most, teller);
     let last = phrases.split_off(phrases.len().min(lines - 1)).join("; ");
     let account = phrases.into_iter().chain(Some(last).filter(|last| !last.is_empty()));
     let account = account.map(|line| format!("{}{line}", teller.indent()));

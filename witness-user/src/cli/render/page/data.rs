@@ -121,7 +121,7 @@ fn outline(command: &Command, teller: &Teller) -> CommandData {
         time: teller.time(command.time),
         id: Teller::id(command),
         outcome: teller.outcome(command),
-        account: account::phrases(command, &title, 3, teller).join("; "),
+        account: account::phrases(command, &account, &title, 3, teller).join("; "),
         title,
         findings: Vec::new(),
         traits: traits.into_iter().filter_map(|(name, has)| has.then_some(name)).collect(),
