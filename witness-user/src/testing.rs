@@ -14,8 +14,8 @@ use crate::event::{
 };
 use crate::receipt::seal::{DataKey, DisclosureSecret, public_half};
 use crate::receipt::{
-    Chain, Digest, Draft, End, Entropy, Entry, FORMAT, Grouper, Identity, Idle, Link, Preview, Privacy, SegmentNumber,
-    Signer, Start, Stop, Unwatched,
+    Chain, Digest, Draft, End, Entropy, Entry, FORMAT, Generation, Grouper, Identity, Idle, Link, PostQuantumSigner,
+    Preview, Privacy, SegmentNumber, Signer, Signers, Start, Stop, Unwatched,
 };
 use crate::rules::Rules;
 
@@ -34,9 +34,20 @@ impl Entropy for Counting {
     }
 }
 
+pub fn signers(seed: u8) -> Signers {
+    let key = SigningKey::from_bytes(&[seed; 32]);
+    Signers {
+        classical: Signer::new(key.clone(), key.verifying_key()),
+        post_quantum: PostQuantumSigner::from_seed([seed; 32]),
+    }
+}
+
+pub fn generation(seed: u8) -> Generation {
+    signers(seed).generation()
+}
+
 fn signer() -> Signer {
-    let key = SigningKey::from_bytes(&[7; 32]);
-    Signer::new(key.clone(), key.verifying_key())
+    signers(7).classical
 }
 
 pub fn identity() -> Identity {
@@ -138,6 +149,7 @@ pub fn signed_chain(observations: Vec<Observation>) -> Vec<Entry> {
         ledger: entropy.uuid(),
         missing: Vec::new(),
         previous: Some(Link { hash, segment }),
+        recorder: segment,
         scopes: vec![label.clone()],
         segment,
         unwatched: vec![Unwatched { from: Time(0), scope: label.clone(), until: Time(1) }],
@@ -146,7 +158,7 @@ pub fn signed_chain(observations: Vec<Observation>) -> Vec<Entry> {
     let idle = vec![Idle { cgroup: label.clone(), cpu_microseconds: label.clone(), scope: label.clone() }];
     let mut drafts = vec![Draft::Start { time: Time(0), start }];
     drafts.extend(Grouper::default().batch(&mut observations.into_iter()));
-    drafts.push(Draft::Stop { time: Time(9), stop: Stop { continued: false, idle } });
+    drafts.push(Draft::Stop { time: Time(9), stop: Stop { continued: false, idle }, upkeep: None });
     let mut chain =
         Chain::new(label, signer(), data_key, Privacy { preview: Preview::Always, discard_arguments: false });
     let rules = Rules::built_in();

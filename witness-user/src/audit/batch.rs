@@ -5,10 +5,10 @@ use std::ops::Range;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
 use super::Check;
-use crate::event::{Detail, Event, Kind, Period, Tally};
+use crate::event::{Detail, Event, Kind, Period, Tally, Time};
 use crate::ledger::{ReadError, Row, Stored};
 use crate::receipt::block::Numbered;
-use crate::receipt::{Fault, Identity, Unverified, Verified};
+use crate::receipt::{Digest, Fault, Identity, Unverified, Verified, seal};
 
 pub type Failure = (Check, String);
 
@@ -17,6 +17,8 @@ pub struct Sound {
     pub verified: Verified,
     pub tally: Tally,
     pub period: Period,
+    /// When its first event happened. A gap reaches back further.
+    pub earliest: Time,
     pub gaps: Vec<Event>,
 }
 
@@ -72,20 +74,30 @@ fn check_into(row: &Row, identity: &Identity, receipts: &mut Vec<Sound>) -> Resu
     Ok(ordinals.first().zip(ordinals.last()).map(|(first, last)| first.start..last.end))
 }
 
-/// With the runs of its events' ordinals.
+pub fn failure(fault: Fault) -> Failure {
+    (if matches!(fault, Fault::Malformed(_)) { Check::Format } else { Check::Signatures }, fault.to_string())
+}
+
 fn check_receipt(stored: &Stored, identity: &Identity) -> Result<(Sound, Vec<Range<u64>>), Failure> {
-    let verified = Unverified::parse(stored.line).and_then(|parsed| parsed.verify(identity)).map_err(|fault| {
-        (if matches!(fault, Fault::Malformed(_)) { Check::Format } else { Check::Signatures }, fault.to_string())
-    })?;
-    if !verified.commits_to(stored.body, stored.sealed) {
+    let verified = Unverified::parse(stored.line).and_then(|parsed| parsed.verify(identity)).map_err(failure)?;
+    check_contents(verified, stored, seal::hash(stored.sealed))
+}
+
+/// With the runs of its events' ordinals.
+pub fn check_contents(
+    verified: Verified,
+    stored: &Stored,
+    sealed: Option<Digest>,
+) -> Result<(Sound, Vec<Range<u64>>), Failure> {
+    if !verified.receipt().commits_to(stored.body, sealed) {
         return Err((Check::EventBlocks, "its stored events or sealed arguments are not those it signs".into()));
     }
     let receipt = verified.receipt();
     let (mut tally, mut period) = (Tally::default(), Period::at(receipt.action().timestamp));
-    let (mut ordinals, mut gaps) = (Vec::<Range<u64>>::new(), Vec::new());
+    let (mut ordinals, mut gaps, mut earliest) = (Vec::<Range<u64>>::new(), Vec::new(), period.from);
     let decoded = stored.each_event(receipt, |Numbered { ordinal, event }| {
         tally.add_event(&event);
-        period = period.joined(event.period());
+        (period, earliest) = (period.joined(event.period()), earliest.min(event.time));
         match ordinals.last_mut().filter(|run| run.end == ordinal && !run.is_empty()) {
             Some(run) => run.end = ordinal.wrapping_add(1),
             None => ordinals.push(ordinal..ordinal.wrapping_add(1)),
@@ -97,5 +109,5 @@ fn check_receipt(stored: &Stored, identity: &Identity) -> Result<(Sound, Vec<Ran
     if decoded.is_none() || tally.total(Kind::ALL) != receipt.statement().events.unwrap_or(0) {
         return Err((Check::EventBlocks, "its block does not hold the events that it counts".into()));
     }
-    Ok((Sound { tally, period, gaps, verified }, ordinals))
+    Ok((Sound { tally, period, earliest, gaps, verified }, ordinals))
 }

@@ -21,6 +21,11 @@ impl Ending {
         Self { time, unsure_from: start.unsure_from(started, time), stop: last.statement().stop.clone(), live }
     }
 
+    /// For a segment of which only a part is here.
+    pub fn out_of_sight(time: Time) -> Self {
+        Self { time, unsure_from: time, stop: Some(Stop { continued: true, idle: Vec::new() }), live: false }
+    }
+
     pub fn is_recording(&self) -> bool {
         self.live && self.stop.as_ref().is_none_or(|stop| stop.continued)
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Check, Question, Reason};
+use super::{Check, Provenance, Question, Reason};
 use crate::ledger::{ReadError, StoredHead};
 use crate::receipt::SegmentNumber;
 
@@ -14,25 +14,26 @@ pub enum Ends {
     Altered(Reason),
 }
 
-pub fn check_ends(Question { ledger, heads, trusted, .. }: &Question) -> Result<Ends> {
-    let Some(identity) = trusted else { return Ok(Ends::Unchecked) };
-    let id = ledger.id(heads, identity)?.unwrap_or_default();
+pub fn check_ends(Question { ledger, provenance, trusted, .. }: &Question) -> Result<Ends> {
+    let (Some(lineage), Provenance::Host(heads)) = (trusted, provenance) else { return Ok(Ends::Unchecked) };
+    let id = ledger.id(heads, lineage)?.unwrap_or_default();
     let (with_heads, segments) = (heads.segments(id)?, ledger.segments()?);
     let mut ends = Ends::Signed;
-    for segment in (1..=with_heads.last().max(segments.last()).map_or(0, |last| last.0)).map(SegmentNumber) {
+    let first = ledger.first_kept(&segments, Some(lineage))?;
+    for segment in (first.0..=with_heads.last().max(segments.last()).map_or(0, |last| last.0)).map(SegmentNumber) {
         let altered = |text: &str| Ok(Ends::Altered(Reason::altered(Check::Heads, segment, text)));
         if segments.binary_search(&segment).is_err() {
             return altered("it is missing from the ledger");
         }
-        let head = match heads.read(id, segment, identity)? {
+        let head = match heads.read(id, segment, lineage)? {
             StoredHead::Valid(head) => Some(head),
             StoredHead::Invalid => return altered("its head is not one that the key signed for it"),
             StoredHead::Absent => None,
         };
         let is_sound = ledger.read(segment).and_then(|reader| {
             let mut reader = reader.signed_by(head);
-            let first = reader.verified(1, identity)?;
-            let last = reader.verified(head.map_or(1, |head| head.end.sequence), identity)?;
+            let first = reader.verified(1, lineage)?;
+            let last = reader.verified(head.map_or(1, |head| head.end.sequence), lineage)?;
             Ok(first.receipt().statement().start.as_ref().is_some_and(|start| start.missing.is_empty())
                 && head.is_none_or(|head| head.end == last.end(segment)))
         });

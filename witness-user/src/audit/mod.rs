@@ -1,13 +1,26 @@
 //! Checking evidence. Needs no secret and no root, and writes nothing.
 
+mod anchors;
 mod batch;
+mod bundle;
+mod checkpoints;
+mod completeness;
 mod coverage;
 mod ends;
+mod foreign;
+mod question;
+mod replay;
 mod segment;
 mod verdict;
 mod verify;
 
+pub use anchors::{AnchorKind, Anchored};
+pub use bundle::{Packed, Packing, Selection};
 pub use coverage::{Abandoned, Coverage, Ending};
 pub use ends::{Ends, check_ends};
+pub use question::{Held, Provenance, Question};
+pub use replay::{Classification, Difference, Replayed, replay};
+use segment::confessed;
+pub use segment::is_unbroken;
 pub use verdict::{Check, Outcome, Reason, Verdict};
-pub use verify::{Question, verify};
+pub use verify::verify;

@@ -4,11 +4,13 @@ use anyhow::Result;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use uuid::Uuid;
 
+use super::anchors::Marks;
 use super::batch::{self, Failure, Sound};
 use super::{Check, Reason};
 use crate::event::{Event, Kind, Label, Period, Time};
 use crate::ledger::{Ledger, ReadError, Row, Totals};
-use crate::receipt::{Digest, FORMAT, Head, Identity, SegmentNumber, Start, Verified};
+use crate::receipt::merkle::{Frontier, Root};
+use crate::receipt::{Digest, End, FORMAT, Generation, Head, Identity, Lineage, SegmentNumber, Start, Verified};
 
 /// What one segment shows on its own, as far as it is good.
 pub struct Followed {
@@ -23,17 +25,36 @@ pub struct Followed {
     /// The hash of the receipt that has the number of the head's.
     pub sought: Option<Digest>,
     pub broken: Option<Reason>,
+    pub(super) marks: Marks,
+    tree: Frontier,
+    /// At the sizes of the marks.
+    roots: Vec<Root>,
 }
 
 impl Followed {
     pub fn length(&self) -> u64 {
         self.last.as_ref().map_or(0, |last| last.receipt().sequence())
     }
+
+    /// `None` if it is shorter.
+    pub fn root_at(&self, size: u64) -> Option<Root> {
+        let whole = Some(self.tree.root()).filter(|root| root.size == size);
+        whole.or_else(|| self.roots.binary_search_by_key(&size, |root| root.size).ok().map(|place| self.roots[place]))
+    }
+}
+
+/// What is known of a segment before it is read.
+pub(super) struct Expected<'a> {
+    pub ledger: Uuid,
+    /// Those that may have signed it.
+    pub keys: &'a [Generation],
+    pub head: Option<Head>,
+    pub marks: Marks,
 }
 
 struct Follower<'a> {
     followed: Followed,
-    identity: &'a Identity,
+    keys: &'a [Generation],
     ledger: Uuid,
     chain_id: Label,
     head: Option<Head>,
@@ -42,13 +63,8 @@ struct Follower<'a> {
 }
 
 /// An error means that the segment could not be read.
-pub fn follow(
-    ledger: &Ledger,
-    id: Uuid,
-    segment: SegmentNumber,
-    identity: &Identity,
-    head: Option<Head>,
-) -> Result<Followed> {
+pub(super) fn follow(ledger: &Ledger, segment: SegmentNumber, expected: Expected) -> Result<Followed> {
+    let Expected { ledger: id, keys, head, marks } = expected;
     let followed = Followed {
         segment,
         live: false,
@@ -58,10 +74,13 @@ pub fn follow(
         gaps: Vec::new(),
         sought: None,
         broken: None,
+        marks,
+        tree: Frontier::default(),
+        roots: Vec::new(),
     };
     let mut follower = Follower {
         followed,
-        identity,
+        keys,
         ledger: id,
         chain_id: segment.chain_id(id),
         head,
@@ -78,16 +97,47 @@ pub fn follow(
     Ok(followed)
 }
 
+/// Whether a segment is what its writer wrote, as far as it and its head can tell.
+pub fn is_unbroken(
+    ledger: &Ledger,
+    id: Uuid,
+    segment: SegmentNumber,
+    lineage: &Lineage,
+    head: Option<Head>,
+) -> Result<bool> {
+    let followed =
+        follow(ledger, segment, Expected { ledger: id, keys: lineage.generations(), head, marks: Marks::default() })?;
+    Ok(followed.broken.is_none() && followed.sought == head.map(|head| head.end.hash))
+}
+
+/// What a segment's writer found wrong with the ledger.
+pub(super) fn confessed(start: &Start) -> Option<Reason> {
+    let End { segment, sequence, .. } = start.missing.first()?;
+    let text = format!("its writer found segment {segment} without the receipt {sequence} that a head had signed");
+    Some(Reason::altered(Check::Heads, start.segment, text))
+}
+
 impl Follower<'_> {
     fn read(&mut self, ledger: &Ledger) -> Result<Option<Failure>, ReadError> {
         let mut reader = ledger.read(self.followed.segment)?.signed_by(self.head);
         self.followed.live = reader.was_live();
+        // If the first receipt cannot be read, its batch will say why.
+        let named = ReadError::unless_damaged(reader.claimed_first())
+            .map_err(ReadError::Unreadable)?
+            .map(|first| first.issuer.id);
+        let key = self.keys.iter().find(|key| Some(key.identity.did()) == named.as_ref()).or(self.keys.first());
+        let Some(Generation { identity, .. }) = key else {
+            return Ok(Some((
+                Check::Signatures,
+                "the keys were rotated before it, and the note of that is missing".into(),
+            )));
+        };
         loop {
             let rows = reader.next_rows(Period::ALWAYS)?;
             if rows.is_empty() {
                 break;
             }
-            if let Err(failure) = self.take_rows(&rows) {
+            if let Err(failure) = self.take_rows(&rows, identity) {
                 return Ok(Some(failure));
             }
         }
@@ -95,14 +145,14 @@ impl Follower<'_> {
         Ok(self.followed.last.is_none().then(|| (Check::Sequence, "it is missing: the segment is empty".into())))
     }
 
-    fn take_rows(&mut self, rows: &[Row]) -> Result<(), Failure> {
+    fn take_rows(&mut self, rows: &[Row], identity: &Identity) -> Result<(), Failure> {
         // Only rows that claim to follow on are unpacked, so that copies of one row cannot multiply the work.
         let mut expected = self.followed.length() + 1;
         let in_order = rows.iter().take_while(|row| {
             std::mem::replace(&mut expected, row.index.last_sequence.saturating_add(1)) == row.index.first_sequence
         });
         let (in_order, rest) = rows.split_at(in_order.count());
-        let checked: Vec<_> = in_order.par_iter().map(|row| batch::check(row, self.identity)).collect();
+        let checked: Vec<_> = in_order.par_iter().map(|row| batch::check(row, identity)).collect();
         for (batch, row) in checked.into_iter().zip(in_order) {
             if let Some(ordinals) = batch.ordinals
                 && std::mem::replace(&mut self.next_ordinal, ordinals.end) != ordinals.start
@@ -127,7 +177,7 @@ impl Follower<'_> {
         })
     }
 
-    fn take(&mut self, Sound { verified, tally, gaps, .. }: Sound) -> Result<(), Failure> {
+    fn take(&mut self, Sound { verified, tally, gaps, earliest, .. }: Sound) -> Result<(), Failure> {
         let broken = |why: &str| Err((Check::Chain, why.to_owned()));
         let (receipt, followed) = (verified.receipt(), &mut self.followed);
         let (position, statement) = (&receipt.subject.chain, receipt.statement());
@@ -154,6 +204,9 @@ impl Follower<'_> {
         if self.head.is_some_and(|head| head.end.sequence == position.sequence) {
             followed.sought = Some(verified.hash());
         }
+        followed.tree.push(verified.hash());
+        followed.roots.extend(followed.marks.has_size(position.sequence).then(|| followed.tree.root()));
+        followed.marks.add(position.sequence, earliest, receipt.issuance_date);
         followed.events = followed.events.saturating_add(tally.total(Kind::ALL));
         followed.gaps.extend(gaps.into_iter().map(|gap| (position.sequence, gap)));
         followed.last = Some(verified);

@@ -1,64 +1,84 @@
-//! Holding a ledger's segments against one another and against their heads.
+//! Holding a ledger's segments against one another, and against their heads and checkpoints.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use uuid::Uuid;
 
-use super::segment::{self, Followed};
-use super::{Abandoned, Check, Coverage, Ending, Outcome, Reason, Verdict};
-use crate::event::{Detail, Period, Time};
-use crate::ledger::{Heads, Ledger, ReadError, StoredHead};
-use crate::receipt::{Digest, End, Identity, Link, SegmentNumber, Start};
-
-pub struct Question {
-    pub ledger: Ledger,
-    pub heads: Heads,
-    /// A key from the evidence itself is never this.
-    pub trusted: Option<Identity>,
-    /// Narrows completeness only. Integrity is always checked in full.
-    pub period: Period,
-}
+use super::anchors::Marks;
+use super::checkpoints::{Inspector, Signed};
+use super::completeness::Completeness;
+use super::segment::{self, Expected, Followed};
+use super::{Check, Outcome, Provenance, Question, Reason, Verdict};
+use crate::event::Time;
+use crate::ledger::foreign::FileKind;
+use crate::ledger::{CheckpointName, Checkpoints, Ledger, ReadError, StoredHead};
+use crate::receipt::{Digest, End, Identity, Lineage, Link, Pruned, SegmentNumber, Start};
 
 /// An error means that the question could not be answered.
 pub fn verify(question: &Question) -> Result<Verdict> {
-    let Question { ledger, heads, trusted, .. } = question;
-    let mut verdict = Verdict { trusted: trusted.as_ref().map(|key| key.did().clone()), ..Verdict::default() };
-    let Some(identity) = trusted.clone().map_or_else(|| claimed_issuer(ledger), |key| Ok(Some(key)))? else {
-        let first = ledger.existing_segments()?[0];
-        verdict.reasons.push(Reason::altered(Check::Format, first, "neither it nor any later segment can be read"));
-        return Ok(verdict);
-    };
-    if trusted.is_none() {
-        let text =
-            format!("no trusted key: the ledger names {}, but anyone can make a key; give --key", identity.did());
-        verdict.reasons.push(Reason::unproven(Check::Signatures, None, text));
+    match FileKind::of(question.ledger.directory())? {
+        None => verify_ledger(question),
+        Some(FileKind::Bundle) => super::bundle::verify(question),
+        Some(kind) => super::foreign::verify(question, kind),
     }
-    // With no id, no start is signed by the key, and each segment will fail at its first receipt.
-    let id = ledger.id(heads, &identity)?.unwrap_or_default();
+}
 
-    // A writer makes a segment before its head, so in this order a new segment never looks like a removed one.
-    let with_heads = heads.segments(id)?;
-    let segments = ledger.segments()?;
-    let highest = with_heads.last().max(segments.last()).copied().ok_or_else(|| ledger.absent())?;
+fn verify_ledger(question: &Question) -> Result<Verdict> {
+    let (ledger, mut verdict) = (&question.ledger, Verdict::under(question.trusted.as_ref()));
+    // A writer makes a segment before its head or a checkpoint, so in this order a new one never looks removed.
+    let checkpoints = ledger.checkpoints()?;
+    if question.heads().is_none() && ledger.segments()?.is_empty() && !checkpoints.0.keys().any(|it| it.is_end()) {
+        verdict.reasons.push(Reason::unproven(Check::Completeness, None, "no segment has been archived yet"));
+        return Ok(verdict);
+    }
+    let lineage = match (&question.trusted, question.trusted.is_none().then(|| claimed_issuer(ledger)).transpose()?) {
+        (Some(trusted), _) => trusted.clone(),
+        (None, Some(Some(claimed))) => verdict.distrust(claimed).through(&ledger.rotations().read()?),
+        (None, _) => {
+            let first = ledger.existing_segments()?[0];
+            verdict.reasons.push(Reason::altered(Check::Format, first, "neither it nor any later segment can be read"));
+            return Ok(verdict);
+        }
+    };
+    let (id, with_heads) = match &question.provenance {
+        Provenance::Archived(id) => (*id, Vec::new()),
+        Provenance::Host(heads) => {
+            // With no id, no start is signed by the key, and each segment will fail at its first receipt.
+            let held = question.held.checkpoints.first().map(|(checkpoint, _)| checkpoint.ledger);
+            let id = ledger.id(heads, &lineage)?.or(held).unwrap_or_default();
+            (id, heads.segments(id)?)
+        }
+    };
+    let (segments, inspector) =
+        (ledger.segments()?, Inspector::new(question, lineage.clone(), id, &mut verdict.reasons));
+    let held = inspector.held.last_key_value().map(|(segment, _)| *segment);
+    let highest = [with_heads.last().copied(), segments.last().copied(), checkpoints.highest(), held];
+    let highest = highest.into_iter().flatten().max().ok_or_else(|| ledger.absent())?;
+    let first_kept = ledger.first_kept(&segments, Some(&lineage))?;
+    let (known, named, completeness) = Default::default();
     let mut audit = Audit {
         question,
-        identity,
+        lineage,
         id,
         verdict,
-        known: BTreeMap::new(),
-        named: BTreeSet::new(),
-        coverage: Coverage::default(),
-        watched: false,
+        checkpoints,
+        inspector,
+        first_kept,
+        generation: 0,
+        forgotten: None,
+        known,
+        named,
+        completeness,
     };
     let mut before = 0;
-    for segment in segments {
+    for segment in &segments {
         audit.report_absent(before, segment.0.saturating_sub(1));
-        audit.check_segment(segment)?;
+        audit.check_segment(*segment)?;
         before = segment.0;
     }
     audit.report_absent(before, highest.0);
-    audit.finish(highest)
+    audit.finish(&segments, highest)
 }
 
 fn claimed_issuer(ledger: &Ledger) -> Result<Option<Identity>> {
@@ -71,26 +91,34 @@ fn claimed_issuer(ledger: &Ledger) -> Result<Option<Identity>> {
 struct Known {
     first: Digest,
     end: End,
-    has_head: bool,
+    /// It has a head, or a checkpoint that was kept elsewhere.
+    is_held: bool,
 }
 
 struct Audit<'a> {
     question: &'a Question,
-    identity: Identity,
+    lineage: Lineage,
     id: Uuid,
     verdict: Verdict,
+    checkpoints: Checkpoints,
+    inspector: Inspector<'a>,
+    /// Those before it were pruned.
+    first_kept: SegmentNumber,
+    /// The keys before this one have been retired.
+    generation: usize,
+    /// Looked for once a data key is missing.
+    forgotten: Option<BTreeSet<SegmentNumber>>,
     known: BTreeMap<SegmentNumber, Known>,
     /// The segments whose ends a later segment signs. Its writer declared a gap if there was one.
     named: BTreeSet<SegmentNumber>,
-    coverage: Coverage,
-    /// Whether any of the period in question was recorded.
-    watched: bool,
+    completeness: Completeness,
 }
 
 impl Audit<'_> {
     /// Reports the segments after `before`, up to `last`.
     fn report_absent(&mut self, before: u32, last: u32) {
-        if before < last {
+        let before = before.max(self.first_kept.0 - 1);
+        if before < last && self.question.heads().is_some() {
             let others =
                 if before + 1 < last { format!(", as is each one up to segment {last}") } else { String::new() };
             let text = format!("it is missing from the ledger{others}");
@@ -98,32 +126,88 @@ impl Audit<'_> {
         }
     }
 
-    fn check_segment(&mut self, segment: SegmentNumber) -> Result<()> {
-        let Question { ledger, heads, .. } = self.question;
-        // A head is written after its receipts, so in this order a live segment is never behind it.
-        let head = heads.read(self.id, segment, &self.identity)?;
-        let valid = if let StoredHead::Valid(head) = head { Some(head) } else { None };
-        let mut followed = segment::follow(ledger, self.id, segment, &self.identity, valid)?;
+    fn head(&self, segment: SegmentNumber) -> Result<StoredHead> {
+        self.question.heads().map_or(Ok(StoredHead::Absent), |heads| heads.read(self.id, segment, &self.lineage))
+    }
 
+    fn check_segment(&mut self, segment: SegmentNumber) -> Result<()> {
+        // A head is written after its receipts, so in this order a live segment is never behind it.
+        let head = self.head(segment)?;
+        let held = self.inspector.held.remove(&segment).unwrap_or_default();
+        let (is_held, mut signed) = (!held.is_empty(), Vec::from_iter(held.into_iter().map(Ok)));
+        let names = Vec::from_iter(self.checkpoints.of(segment).map(|(name, _)| name).filter(|name| !name.is_end()));
+        for name in names {
+            signed.extend(self.open_checkpoint(name)?);
+        }
+        let expected = Expected {
+            ledger: self.id,
+            keys: &self.lineage.generations()[self.generation..],
+            head: if let StoredHead::Valid(head) = head { Some(head) } else { None },
+            marks: Marks::at(signed.iter().flatten().map(|signed| signed.checkpoint.root.size)),
+        };
+        let mut followed = segment::follow(&self.question.ledger, segment, expected)?;
         let mut reasons = Vec::new();
         if let Some((_, _, start)) = &followed.start {
             reasons.extend(self.check_start(start)?.into_iter().map(|reason| reason.at(1)));
         }
         let unbroken = followed.broken.is_none();
         reasons.extend(followed.broken.take().or_else(|| against_head(&followed, &head)));
-        self.count(&followed, reasons.first());
+        if unbroken {
+            reasons.extend(self.check_checkpoints(&followed, signed)?);
+        }
+        self.count(&followed, reasons.iter().find(|reason| reason.outcome == Outcome::Altered));
         self.verdict.reasons.extend(reasons);
-        self.note_completeness(&followed);
-
-        if let (true, Some((first, started, start)), Some(last)) = (unbroken, &followed.start, &followed.last) {
-            self.coverage.add(start, Ending::of(start, *started, last.receipt(), followed.live));
+        self.completeness.add(&followed, unbroken, self.question.period, &mut self.verdict);
+        if let (true, Some((first, _, start)), Some(last)) = (unbroken, &followed.start, &followed.last) {
             // A writer that has only just started may not have got to its first head, or had not when we looked.
-            let has_head = !matches!(head, StoredHead::Absent)
-                || followed.live && heads.is_kept_for(self.id) && followed.length() == 1 + followed.gaps.len() as u64
-                || matches!(heads.read(self.id, segment, &self.identity)?, StoredHead::Valid(_));
-            self.known.insert(segment, Known { first: *first, end: last.end(segment), has_head });
+            let is_new = followed.live && followed.length() == 1 + followed.gaps.len() as u64;
+            let is_held = is_held
+                || !matches!(head, StoredHead::Absent)
+                || is_new && self.question.heads().is_some_and(|heads| heads.is_kept_for(self.id))
+                || matches!(self.head(segment)?, StoredHead::Valid(_));
+            self.known.insert(segment, Known { first: *first, end: last.end(segment), is_held });
+            let rotation = usize::from(last.receipt().subject.key_rotation.is_some());
+            let generation = self.lineage.find(&last.receipt().issuer.id).unwrap_or(0) + rotation;
+            self.generation = generation.min(self.lineage.generations().len());
+            self.check_pruning(segment, last.receipt().statement().prune.as_ref());
+            let ends = start.closed.iter().map(|end| (end.segment, end.sequence));
+            let commits_to = ends.chain(start.previous.map(|previous| (previous.segment, 1))).collect();
+            self.inspector.timeline.add(segment, followed.marks, commits_to);
         }
         Ok(())
+    }
+
+    fn open_checkpoint(&mut self, name: CheckpointName) -> Result<Option<Result<Signed, Reason>>> {
+        let stored = self.question.ledger.checkpoint(name, self.checkpoints.0.get(&name).map_or(&[], Vec::as_slice))?;
+        Ok(stored.map(|stored| self.inspector.open(&stored, name.segment)))
+    }
+
+    /// The first fault of each kind.
+    fn check_checkpoints(&mut self, followed: &Followed, mut all: Vec<Result<Signed, Reason>>) -> Result<Vec<Reason>> {
+        let (segment, length, mut reasons) = (followed.segment, followed.length(), Vec::<Reason>::new());
+        // A segment stays live until it has its last checkpoint, so this one is read after it.
+        match self.open_checkpoint(CheckpointName::end_of(segment))? {
+            Some(Ok(end)) if followed.live && end.checkpoint.root.size > length => {}
+            None if !followed.live
+                && followed.last.as_ref().is_some_and(|it| it.receipt().statement().stop.is_some()) =>
+            {
+                reasons.push(Reason::unproven(
+                    Check::MerkleRoot,
+                    Some(segment),
+                    "it is closed, but has no last checkpoint",
+                ));
+            }
+            end => all.extend(end),
+        }
+        for signed in all {
+            let reason = signed.map_or_else(Some, |signed| {
+                let found = followed.root_at(signed.checkpoint.root.size);
+                self.inspector.hold(signed, found, length)
+            });
+            let is_news = |new: &Reason| reasons.iter().all(|old| (old.check, old.outcome) != (new.check, new.outcome));
+            reasons.extend(reason.filter(is_news));
+        }
+        Ok(reasons)
     }
 
     /// Holds what a first receipt says of other segments against those segments. One that is missing or broken
@@ -147,17 +231,32 @@ impl Audit<'_> {
                 reasons.push(altered(Check::Chain, text));
             }
         }
-        if let Some(End { segment, sequence, .. }) = start.missing.first() {
-            let text =
-                format!("its writer found segment {segment} without the receipt {sequence} that a head had signed");
-            reasons.push(altered(Check::Heads, text));
-        }
+        reasons.extend(super::confessed(start));
         match self.question.ledger.wrapped_key(start.segment)? {
             Some(key) if Digest::of(&key) == start.data_key => {}
             Some(_) => reasons.push(altered(Check::EventBlocks, "its data key file is not the one it signs".into())),
+            None if self.question.heads().is_none() || self.is_forgotten(start.segment)? => {}
             None => reasons.push(altered(Check::EventBlocks, "its data key file is missing".into())),
         }
         Ok(reasons)
+    }
+
+    fn is_forgotten(&mut self, segment: SegmentNumber) -> Result<bool> {
+        if self.forgotten.is_none() {
+            self.forgotten = Some(self.question.ledger.forgotten(&self.lineage)?);
+        }
+        let is_forgotten = self.forgotten.as_ref().is_some_and(|forgotten| forgotten.contains(&segment));
+        self.verdict.forgotten.extend(is_forgotten.then_some(segment));
+        Ok(is_forgotten)
+    }
+
+    fn check_pruning(&mut self, segment: SegmentNumber, pruned: Option<&Pruned>) {
+        let Some(pruned) = pruned.filter(|_| self.first_kept.0 > 1) else { return };
+        if let Some(damaged) = pruned.damaged.filter(|damaged| !self.known.contains_key(damaged)) {
+            let text = format!("it signs that segment {damaged} was missing or altered before it was pruned");
+            self.verdict.reasons.push(Reason::altered(Check::Sequence, segment, text));
+        }
+        self.verdict.pruned = Some(pruned.clone());
     }
 
     fn count(&mut self, followed: &Followed, first_alteration: Option<&Reason>) {
@@ -172,47 +271,57 @@ impl Audit<'_> {
         verdict.events = verdict.events.saturating_add(followed.events);
     }
 
-    fn note_completeness(&mut self, followed: &Followed) {
-        let (Some((_, started, start)), Some(last)) = (&followed.start, &followed.last) else { return };
-        let (asked, verdict) = (self.question.period, &mut self.verdict);
-        let recorded = Period::between(*started, last.receipt().issuance_date);
-        verdict.recorded = Some(verdict.recorded.map_or(recorded, |earlier| earlier.joined(recorded)));
-        self.watched |= asked.overlaps(if followed.live { recorded.joined(Period::at(Time::now())) } else { recorded });
-        for unwatched in &start.unwatched {
-            if asked.overlaps(Period::between(unwatched.from, unwatched.until)) {
-                verdict.unwatched.push(unwatched.clone());
-                self.watched = true;
+    /// A host sends a segment when it closes, and only then its last checkpoint and the segments that name its end.
+    fn check_archive(&mut self, present: &[SegmentNumber]) {
+        let expected = self.named.iter().filter(|segment| **segment >= self.first_kept);
+        let expected: BTreeSet<_> =
+            self.checkpoints.0.keys().map(|name| name.segment).chain(expected.copied()).collect();
+        for segment in expected.into_iter().filter(|segment| present.binary_search(segment).is_err()) {
+            if self.checkpoints.has_end_of(segment) || self.named.contains(&segment) && segment >= self.first_kept {
+                self.verdict.reasons.push(Reason::altered(Check::Sequence, segment, "it is missing from the archive"));
+            } else if segment >= self.first_kept {
+                self.verdict.note(format_args!("Segment {segment} has not been archived yet, only checkpoints of it."));
             }
-        }
-        for (sequence, event) in followed.gaps.iter().filter(|(_, event)| asked.overlaps(event.period())) {
-            let Detail::Gap(gap) = &event.detail else { continue };
-            let scope = gap.scope.as_ref().map_or_else(String::new, |scope| format!(" in {scope}"));
-            let text = format!("a gap{scope} from {} to {}: {}", gap.from, event.time, gap.explanation());
-            verdict.reasons.push(Reason::unproven(Check::Completeness, Some(followed.segment), text).at(*sequence));
-            self.watched = true;
         }
     }
 
-    fn finish(mut self, highest: SegmentNumber) -> Result<Verdict> {
-        let (asked, reasons) = (self.question.period, &mut self.verdict.reasons);
-        let has_grown = self.question.ledger.segments()?.last() > Some(&highest);
-        for (segment, known) in self.known.iter().filter(|(segment, _)| !self.named.contains(segment)) {
-            if !known.has_head {
-                let text = "there is no head to hold its end against, so a cut would not show; give --keys";
-                reasons.push(Reason::unproven(Check::Heads, Some(*segment), text));
-            }
+    /// A checkpoint says nothing of receipts that are gone. Pruning must not be a way out of answering to one.
+    fn check_pruned_checkpoints(&mut self) {
+        let is_any_kept = self.question.held.checkpoints.iter().any(|(it, _)| it.segment >= self.first_kept);
+        for (segment, held) in self.inspector.held.range(..self.first_kept) {
+            let holder = held.iter().find_map(|signed| signed.holder.as_ref());
+            let text = match holder {
+                Some(holder) if !is_any_kept => format!("it was pruned, so the checkpoint in {holder} proves nothing"),
+                Some(holder) if held.iter().all(|signed| !signed.checkpoint.closed) => {
+                    format!("it was pruned, and {holder} has a checkpoint of it but not its last")
+                }
+                _ => continue,
+            };
+            self.verdict.reasons.push(Reason::unproven(Check::Anchors, Some(*segment), text));
         }
-        for Abandoned { segment, scope, from } in self.coverage.abandoned(asked, has_grown) {
-            let text =
-                format!("its recorder ended without warning, so events of {scope} may be missing from {from} on");
-            reasons.push(Reason::unproven(Check::Completeness, Some(segment), text));
-            self.watched = true;
+    }
+
+    fn finish(mut self, present: &[SegmentNumber], highest: SegmentNumber) -> Result<Verdict> {
+        let is_archived = self.question.heads().is_none();
+        if is_archived {
+            self.check_archive(present);
         }
-        self.verdict.left = self.coverage.left(asked);
-        if !self.watched && self.verdict.outcome() != Outcome::Altered {
-            let text = "no recorder was running at any time in the period that was asked about";
+        self.check_pruned_checkpoints();
+        for (segment, _) in self.known.iter().filter(|(segment, it)| !it.is_held && !self.named.contains(segment)) {
+            let text = "there is no head or checkpoint to hold its end against, so a cut would not show; \
+                        give --keys or --against";
+            self.verdict.reasons.push(Reason::unproven(Check::Heads, Some(*segment), text));
+        }
+        let asked = self.question.period;
+        if let Some(pruned) =
+            self.verdict.pruned.as_ref().filter(|it| asked.from != Time::MIN && asked.from <= it.until)
+        {
+            let text = format!("the record up to {} was pruned", pruned.until);
             self.verdict.reasons.push(Reason::unproven(Check::Completeness, None, text));
         }
+        let has_grown = is_archived || self.question.ledger.segments()?.last() > Some(&highest);
+        self.completeness.conclude(asked, has_grown, &mut self.verdict);
+        self.inspector.conclude(&mut self.verdict);
         Ok(self.verdict)
     }
 }

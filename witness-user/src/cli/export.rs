@@ -14,7 +14,7 @@ use super::options::Places;
 use super::progress::Progress;
 use super::render::counted;
 use super::terminal;
-use crate::event::Period;
+
 use crate::ledger::keys::{SIGNING_PUBLIC, identity_pem};
 use crate::ledger::{Ledger, ReadError};
 use crate::receipt::{Identity, SegmentNumber};
@@ -39,9 +39,9 @@ impl Export {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let (Format::AgentReceipts, ledger) = (&self.format, places.ledger());
         let segments = ledger.existing_segments()?;
-        let trusted = places.keys().identity()?;
+        let trusted = places.keys().lineage()?.map(|lineage| lineage.first().identity.clone());
         fs::create_dir_all(&self.output).with_context(|| format!("cannot create {}", self.output.display()))?;
-        let (mut issuers, mut damage) = (Vec::new(), Ledger::first_hole(&segments));
+        let (mut issuers, mut damage) = (Vec::new(), ledger.first_hole()?);
         let progress = Progress::of(&ledger);
         for segment in segments {
             match self.write_chain(&ledger, segment) {
@@ -77,13 +77,7 @@ impl Export {
         let cannot_write = |error: io::Error| ReadError::Unreadable(self.cannot_write(error));
         // Private, as the ledger is: receipts name files and programs.
         let mut file = BufWriter::new(NamedTempFile::new_in(&self.output).map_err(cannot_write)?);
-        loop {
-            let rows = reader.next_rows(Period::ALWAYS)?;
-            if rows.is_empty() {
-                break;
-            }
-            rows.iter().try_for_each(|row| file.write_all(&row.lines()?).map_err(cannot_write))?;
-        }
+        reader.each_row(|row| file.write_all(&row.lines()?).map_err(cannot_write))?;
         let file = file.into_inner().map_err(|error| cannot_write(error.into_error()))?;
         (self.publish(file, &format!("{name}.jsonl")).and_then(|()| self.write_key(&format!("{name}.pub"), &issuer)))
             .map_err(ReadError::Unreadable)?;

@@ -1,9 +1,10 @@
 //! `witness log`
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
@@ -16,7 +17,10 @@ use super::render::{Teller, json, receipts};
 use super::terminal::{self, Output};
 use super::view::{Length, View};
 use crate::audit::Outcome;
-use crate::event::{Kind, Status, Time};
+use crate::event::{Kind, Label, Status, Time};
+use crate::ledger::ReadError;
+use crate::ledger::foreign::{self, FileKind, ForeignRow};
+use crate::receipt::foreign::Foreign;
 use crate::rules::{Class, Risk, Topic};
 use crate::story::{Covered, Cursor, Filter, Page, PathPattern, Reading, Subject, Visit};
 
@@ -28,6 +32,9 @@ use crate::story::{Covered, Cursor, Filter, Page, PathPattern, Reading, Subject,
   witness log --path '*/.ssh/*'
   witness log --program curl --json")]
 pub struct Log {
+    /// In place of --ledger: a ledger, a bundle, or with --receipts another issuer's chains
+    #[arg(value_name = "EVIDENCE")]
+    evidence: Option<PathBuf>,
     /// Every command, and not only the latest
     #[arg(long, conflicts_with_all = ["all", "json", "receipts", "follow", "subject"])]
     commands: bool,
@@ -124,7 +131,7 @@ fn pattern() -> impl TypedValueParser<Value = PathPattern> {
 }
 
 impl Filters {
-    fn of(&self, reading: &Reading, subject: Option<Subject>) -> Result<Filter> {
+    fn of(&self, scopes: Vec<Label>, subject: Option<Subject>) -> Result<Filter> {
         Ok(Filter {
             period: self.times.period()?,
             kinds: self.kind.clone(),
@@ -133,7 +140,7 @@ impl Filters {
             status: self.status,
             programs: self.program.clone(),
             paths: self.path.clone(),
-            scopes: reading.scopes_named(&self.scope)?,
+            scopes,
             subject,
             command: None,
         })
@@ -142,8 +149,14 @@ impl Filters {
 
 impl Log {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
+        let places =
+            &Places { ledger: self.evidence.clone().unwrap_or_else(|| places.ledger.clone()), ..places.clone() };
+        if let Some(kind @ (FileKind::Lines | FileKind::Store)) = FileKind::of(&places.ledger)? {
+            return self.list_foreign(&places.ledger, kind);
+        }
         let mut reading = places.reading(self.reveal)?;
-        reading.filter = self.filters.of(&reading, self.question.subject())?;
+        reading.filter = self.filters.of(reading.scopes_named(&self.filters.scope)?, self.question.subject())?;
+        ensure!(!self.follow || reading.bundle().is_none(), "a bundle does not grow, so it cannot be followed");
         if self.follow && self.after.is_none() && reading.filter.period.from == Time::MIN {
             reading.filter.period.from = Time::now();
         }
@@ -162,6 +175,42 @@ impl Log {
         drop(streaming);
         output.flush()?;
         teller.discloser.explain(places);
+        Ok(terminal::after_damage(damage))
+    }
+
+    fn list_foreign(&self, path: &Path, kind: FileKind) -> Result<ExitCode> {
+        ensure!(
+            self.receipts,
+            "{} is neither a ledger's directory nor a bundle; for another issuer's receipts, give --receipts",
+            path.display()
+        );
+        let filter = self.filters.of(self.filters.scope.iter().map(Label::new).collect(), self.question.subject())?;
+        let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
+        let (mut table, mut damage) = (receipts::Table::default(), None);
+        let mut take = |ForeignRow { number, json, .. }: ForeignRow| {
+            let row = match Foreign::parse(&json).and_then(|receipt| receipts::Row::of_foreign(&receipt)) {
+                Ok(row) => row,
+                Err(why) => {
+                    damage.get_or_insert(anyhow::anyhow!("entry {number} is not a receipt: {why}"));
+return Ok(());
+                }
+            };
+            match row
+                .passes(&filter)
+                .context("of the filters, only --since, --until, --action, --risk and --status apply")?
+            {
+                true if self.json => json::write(&mut output, &serde_json::from_slice::<serde_json::Value>(&json)?),
+                passes => Ok(table.rows.extend(passes.then_some(row))),
+            }
+        };
+        match foreign::each_chunk(path, kind, |rows| rows.into_iter().try_for_each(&mut take).map(|()| true)) {
+            Err(ReadError::Unreadable(error)) => return Err(error),
+            read => damage = damage.or(read.err().map(|damaged| damaged.in_file(path))),
+        }
+        if !self.json {
+            table.write(&mut output)?;
+        }
+        output.flush()?;
         Ok(terminal::after_damage(damage))
     }
 

@@ -1,16 +1,27 @@
 //! The command line: one file a subcommand, and all rendering.
 
 #[cfg(feature = "record")]
+mod anchor;
+mod bundle;
+mod checkpoint;
+#[cfg(feature = "record")]
 mod doctor;
 mod export;
+#[cfg(feature = "record")]
+mod forget;
+mod keys;
 mod log;
 mod options;
 mod progress;
+#[cfg(feature = "record")]
+mod prune;
 mod render;
+mod replay;
 mod report;
 mod rules;
 #[cfg(feature = "record")]
 mod run;
+mod save;
 mod show;
 #[cfg(feature = "record")]
 mod status;
@@ -55,7 +66,18 @@ enum Command {
     #[command(subcommand)]
     Rules(rules::RulesCommand),
     Verify(verify::Verify),
+    Replay(replay::Replay),
+    Checkpoint(checkpoint::CheckpointCommand),
+    #[cfg(feature = "record")]
+    Anchor(anchor::Anchor),
+    Bundle(bundle::Bundle),
     Export(export::Export),
+    #[command(subcommand)]
+    Keys(keys::KeysCommand),
+    #[cfg(feature = "record")]
+    Forget(forget::Forget),
+    #[cfg(feature = "record")]
+    Prune(prune::Prune),
     #[cfg(feature = "record")]
     Status(status::StatusCommand),
     #[cfg(feature = "record")]
@@ -87,7 +109,17 @@ pub fn witness() -> ExitCode {
         Command::Report(report) => report.run(&places),
         Command::Rules(rules) => rules.run(),
         Command::Verify(verify) => verify.run(&places),
+        Command::Replay(replay) => replay.run(&places),
+        Command::Checkpoint(checkpoint) => checkpoint.run(&places),
+        #[cfg(feature = "record")]
+        Command::Anchor(anchor) => anchor.run(&places),
+        Command::Bundle(bundle) => bundle.run(&places),
         Command::Export(export) => export.run(&places),
+        Command::Keys(keys) => keys.run(&places),
+        #[cfg(feature = "record")]
+        Command::Forget(forget) => forget.run(&places),
+        #[cfg(feature = "record")]
+        Command::Prune(prune) => prune.run(&places),
         #[cfg(feature = "record")]
         Command::Status(status) => status.run(&places),
         #[cfg(feature = "record")]

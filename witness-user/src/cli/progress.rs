@@ -15,7 +15,7 @@ pub struct Progress(Option<(mpsc::Sender<()>, JoinHandle<io::Result<()>>)>);
 
 impl Progress {
     pub fn of(ledger: &Ledger) -> Self {
-        Self(io::stderr().is_terminal().then(|| {
+        Self((io::stderr().is_terminal() && ledger.directory().is_dir()).then(|| {
             let ((end, ended), ledger) = (mpsc::channel(), ledger.clone());
             let draw = move || {
                 let mut width = 0;

@@ -1,16 +1,16 @@
 //! `witness report`
 
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::Args;
 
 use super::options::{Places, Times};
 use super::progress::Progress;
 use super::render::Teller;
 use super::render::page::Page;
+use super::save;
 use super::terminal::{self, say};
 use crate::audit::{self, Outcome};
 use crate::story::{Depth, Filter};
@@ -47,12 +47,8 @@ impl Report {
         let teller = Teller::of(&story.overview, period, self.reveal);
         let page = Page::of(&story, &verdict, &reading.filter, &teller, places);
         drop(progress);
-        if self.output == Path::new("-") {
-            let mut output = terminal::raw_stdout();
-            page.write(&mut output)?;
-            output.flush()?;
-        } else {
-            save(&page, &self.output).with_context(|| format!("cannot write {}", self.output.display()))?;
+        save::privately(&self.output, |mut output| page.write(&mut output))?;
+        if self.output != Path::new("-") {
             say("witness", format_args!("wrote {}", self.output.display()));
         }
         page.remarks.iter().for_each(|remark| say("witness", remark));
@@ -62,21 +58,4 @@ impl Report {
         }
         Ok(terminal::after_damage(story.damage))
     }
-}
-
-/// Under sudo the directory may be one that the agent can write, so no link in it is followed.
-fn save(page: &Page, path: &Path) -> Result<()> {
-    let is_replaceable =
-        path.symlink_metadata().map_or(true, |old| old.is_file() || old.is_symlink() && !path.starts_with("/dev"));
-    ensure!(is_replaceable, "it is not a file: name one with --output, or give - for standard output");
-    let file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
-    let mut output = BufWriter::new(file.as_file());
-    page.write(&mut output)?;
-    output.into_inner().map_err(std::io::IntoInnerError::into_error)?;
-    if nix::unistd::geteuid().is_root() {
-        let id = |name| std::env::var(name).ok()?.parse().ok();
-        std::os::unix::fs::fchown(file.as_file(), id("SUDO_UID"), id("SUDO_GID"))?;
-    }
-    file.persist(path).map_err(|failure| failure.error)?;
-    Ok(())
 }

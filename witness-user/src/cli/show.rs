@@ -34,17 +34,31 @@ pub struct Show {
     reveal: bool,
 }
 
-fn id_prefix(typed: &str) -> Result<String, &'static str> {
+pub fn id_prefix(typed: &str) -> Result<String, &'static str> {
     let typed = typed.trim().to_ascii_lowercase();
     let digits = typed.strip_prefix("urn:receipt:").unwrap_or(&typed).replace('-', "");
     let is_id = (LEAST_ID_DIGITS..=32).contains(&digits.len()) && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
     is_id.then_some(digits).ok_or("give at least the first four hex digits of an id from `witness log`")
 }
 
+pub fn find(reading: &Reading, id: &str) -> Result<Located> {
+    let _progress = Progress::of(&reading.ledger);
+    let (found, damage) = reading.locate(id)?;
+    match (&found[..], damage) {
+        ([only], _) => Ok(*only),
+        ([], Some(damage)) => Err(damage),
+        ([], None) => bail!("no receipt's id starts with {}: `witness log` lists the ids", id),
+        (several, _) => {
+            let ids: Vec<_> = several.iter().take(5).map(|found| found.id.0.to_string()).collect();
+            bail!("{} ids start with {}: give more of one, such as {}", several.len(), id, ids.join(", "))
+        }
+    }
+}
+
 impl Show {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let (reading, teller) = (places.reading(self.reveal)?, Teller::new(self.reveal));
-        let found = self.find(&reading)?;
+        let found = find(&reading, &self.id)?;
         let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
         let command =
             reading.with_receipt(found, |page, covered| self.write_receipt(&mut output, page, covered, &teller))?;
@@ -56,20 +70,6 @@ impl Show {
         output.flush()?;
         teller.discloser.explain(places);
         Ok(terminal::after_damage(damage))
-    }
-
-    fn find(&self, reading: &Reading) -> Result<Located> {
-        let _progress = Progress::of(&reading.ledger);
-        let (found, damage) = reading.locate(&self.id)?;
-        match (&found[..], damage) {
-            ([only], _) => Ok(*only),
-            ([], Some(damage)) => Err(damage),
-            ([], None) => bail!("no receipt's id starts with {}: `witness log` lists the ids", self.id),
-            (several, _) => {
-                let ids: Vec<_> = several.iter().take(5).map(|found| found.id.0.to_string()).collect();
-                bail!("{} ids start with {}: give more of one, such as {}", several.len(), self.id, ids.join(", "))
-            }
-        }
     }
 
     /// Returns the command whose tree should follow, if the receipt is about just one.

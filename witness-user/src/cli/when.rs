@@ -11,6 +11,25 @@ pub fn parse(typed: &str) -> Result<Time, &'static str> {
     )
 }
 
+/// For a time before which things are destroyed, where six minutes must not be taken for six months.
+#[cfg(feature = "record")]
+pub fn parse_cut_off(typed: &str) -> Result<Time, &'static str> {
+    let is_ambiguous = typed.trim().strip_suffix(['m', 'M']).is_some_and(|number| number.trim().parse::<f64>().is_ok());
+    if is_ambiguous { Err("write `mo` for months, or `min` for minutes") } else { parse(typed) }
+}
+
+/// A length of time, as long as it was when it ended just now.
+#[cfg(feature = "record")]
+pub fn parse_length(typed: &str) -> Result<std::time::Duration, &'static str> {
+    let now = ZonedDateTime::now();
+    let start =
+        typed.trim().parse::<Span>().ok().filter(|span| span.is_positive()).and_then(|span| now.checked_sub(span).ok());
+    Ok(now
+        .timestamp()
+        .duration_since(start.ok_or("write a length of time such as 10min, 1h, 90d or 1y")?.timestamp())
+        .unsigned_abs())
+}
+
 fn relative_to(typed: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     let typed = typed.trim().to_ascii_lowercase();
     if let Some(utc) = typed.strip_suffix("utc") {

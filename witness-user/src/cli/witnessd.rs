@@ -1,6 +1,7 @@
 //! `witnessd`
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
@@ -10,8 +11,9 @@ use systemd_journal_logger::{JournalLog, connected_to_journal};
 use super::options::{Places, Recording, Scopes};
 use super::render::joined;
 use super::terminal::{conclude, say};
+use super::when;
 use crate::event::Label;
-use crate::recorder;
+use crate::recorder::{self, Settings};
 use crate::sensor::Scope;
 
 const NAME: &str = "witnessd";
@@ -21,14 +23,23 @@ const NAME: &str = "witnessd";
 #[command(name = NAME, version, mut_group("scope", |scopes| scopes.required(true)))]
 #[command(after_help = "Examples:
   sudo witnessd --unit openclaw-gateway.service
-  sudo witnessd --cgroup /sys/fs/cgroup/agent --user agent --preview high")]
+  sudo witnessd --cgroup /sys/fs/cgroup/agent --user agent --preview high
+  sudo witnessd --user agent --archive s3://audit/fleet --retain 90d")]
 struct Witnessd {
     #[command(flatten)]
     scopes: Scopes,
     #[command(flatten)]
     recording: Recording,
+    /// Prune segments once they are this old, as in 90d, and not before the archive has them [default: keep them all]
+    #[arg(long, value_name = "AGE", env = "WITNESS_RETAIN", value_parser = retention)]
+    retain: Option<Duration>,
     #[command(flatten)]
     places: Places,
+}
+
+fn retention(typed: &str) -> Result<Duration, &'static str> {
+    let length = when::parse_length(typed)?;
+    when::parse_cut_off(typed).map(|_| length)
 }
 
 pub fn main() -> ExitCode {
@@ -45,7 +56,8 @@ pub fn main() -> ExitCode {
 impl Witnessd {
     fn run(self) -> Result<ExitCode> {
         let ledger = self.places.ledger.display();
-        recorder::watch(&self.scopes.requests(), self.recording.settings(&self.places)?, |sensor, segment| {
+        let settings = Settings { retain: self.retain, ..self.recording.settings(&self.places)? };
+        recorder::watch(&self.scopes.requests(), settings, |sensor, segment| {
             let (scopes, hooks) = (joined(sensor.scopes().iter().map(describe)), sensor.hooks().set());
             say(NAME, format_args!("watching {scopes} with the {hooks} hooks, into segment {segment} of {ledger}"));
         })?;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{Group, User, geteuid, getgrouplist};
 use xattr::FileExt;
 
-use super::{DATA_KEY_SUFFIX, Ledger, SEGMENT_SUFFIX};
+use super::{DATA_KEY_SUFFIX, Ledger, SEGMENT_SUFFIX, checkpoints, rotations};
 
 const READERS_GROUP: &str = "witness";
 const TEMPORARY_SUFFIX: &str = ".new";
@@ -77,6 +77,33 @@ impl Temporary {
 pub fn create(path: &Path, contents: &[u8], mode: Mode) -> Result<()> {
     let created = Temporary::holding(path, contents).and_then(|temporary| temporary.publish_new(mode));
     created.map(drop).with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Creates a file in a subdirectory, which is made if need be. Whoever gets through the parent may read both.
+pub fn create_below(path: &Path, contents: &[u8]) -> Result<()> {
+    let directory = path.parent().unwrap_or(path);
+    let open_up = || {
+        match fs::create_dir(directory) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+        // The list that it inherits is meant for files, and would keep the users on it out.
+        for list in [ACCESS_LIST, DEFAULT_LIST] {
+            let _absent = xattr::remove(directory, list);
+        }
+        fs::set_permissions(directory, Permissions::from_mode(0o755))?;
+        sync_parent(directory)
+    };
+    open_up().with_context(|| format!("cannot create {}", directory.display()))?;
+    create(path, contents, Mode::Public)
+}
+
+/// The file need not exist.
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
+    }
 }
 
 /// A power cut leaves the old contents or the new, and never a mix.
@@ -155,8 +182,10 @@ pub fn refuse_foreign(ledger: &Ledger, was_begun: bool) -> Result<()> {
     let path = ledger.directory();
     if path.exists() && ledger.segments()?.is_empty() {
         let names = names_in(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let is_ours =
+            |name: &str| is_ledger_file(name) || [checkpoints::DIRECTORY, rotations::DIRECTORY].contains(&name);
         ensure!(
-            names.iter().all(|name| was_begun && name.to_str().is_some_and(is_ledger_file)),
+            names.iter().all(|name| was_begun && name.to_str().is_some_and(is_ours)),
             "{} is not a Witness ledger, and is not empty: choose a new or empty directory with --ledger",
             path.display()
         );

@@ -8,7 +8,7 @@ use zstd::bulk::Decompressor;
 use super::{ReadError, Totals};
 use crate::event::Period;
 use crate::receipt::block::{self, Numbered};
-use crate::receipt::{MAX_BATCH_BYTES, Receipt};
+use crate::receipt::{Digest, MAX_BATCH_BYTES, Receipt, Unverified};
 
 /// The columns of a row that no signature covers.
 pub struct Index {
@@ -74,6 +74,19 @@ impl Row {
     /// The receipts alone, as JSON lines.
     pub fn lines(&self) -> Result<Vec<u8>, ReadError> {
         Some(decompress(&self.receipts)?).filter(|lines| lines.ends_with(b"\n")).ok_or_else(malformed)
+    }
+
+    /// The receipts, unchecked, each with its hash.
+    pub fn claimed(&self) -> Result<Vec<(Receipt, Digest)>, ReadError> {
+        let claimed = |line| Unverified::parse(line).map(|parsed| (parsed.hash(), parsed.claimed()));
+        let lines = self.lines()?;
+        (lines[..lines.len() - 1].split(|byte| *byte == b'\n'))
+            .map(|line| {
+                claimed(line)
+                    .map(|(hash, receipt)| (receipt, hash))
+                    .map_err(|fault| ReadError::Damaged(fault.to_string()))
+            })
+            .collect()
     }
 
     pub fn unpack(&self) -> Result<Batch<'_>, ReadError> {

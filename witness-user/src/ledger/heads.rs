@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use uuid::Uuid;
 
 use super::{Ledger, numbered_files, numbered_name, read_small};
-use crate::receipt::{Digest, Head, Identity, SegmentNumber};
+use crate::receipt::{Digest, Head, Lineage, SegmentNumber};
 
 const HEAD_SUFFIX: &str = ".json";
 
@@ -51,9 +51,9 @@ impl Heads {
         numbered_files(&self.directory.join(ledger.to_string()), HEAD_SUFFIX)
     }
 
-    pub fn read(&self, ledger: Uuid, segment: SegmentNumber, identity: &Identity) -> Result<StoredHead> {
+    pub fn read(&self, ledger: Uuid, segment: SegmentNumber, lineage: &Lineage) -> Result<StoredHead> {
         let Some(text) = read_small(&self.file(ledger, segment))? else { return Ok(StoredHead::Absent) };
-        let head = Head::verify(&text, identity).filter(|head| head.ledger == ledger && head.end.segment == segment);
+        let head = Head::verify(&text, lineage).filter(|head| head.ledger == ledger && head.end.segment == segment);
         Ok(head.map_or(StoredHead::Invalid, StoredHead::Valid))
     }
 
@@ -81,6 +81,13 @@ impl Heads {
         }
         (self.notes(ledger).filter(|note| !note.exists()))
             .try_for_each(|note| create(&note, format!("{id}\n").as_bytes(), Mode::Public))
+    }
+
+    /// Durable on return.
+    pub fn remove_through(&self, ledger: Uuid, last: SegmentNumber) -> Result<()> {
+        let due = self.segments(ledger)?.into_iter().filter(|segment| *segment <= last);
+        due.map(|segment| self.file(ledger, segment)).try_for_each(|file| super::access::remove(&file))?;
+        Ok(super::access::sync_parent(&self.file(ledger, last))?)
     }
 
     /// A power cut may bring back the head before this one, which the ledger still answers to.

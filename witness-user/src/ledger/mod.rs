@@ -2,12 +2,20 @@
 
 #[cfg(feature = "record")]
 pub mod access;
+mod archive;
 mod batch;
+pub mod bundle;
+mod checkpoints;
+pub mod foreign;
 mod heads;
 pub mod keys;
 mod lock;
 mod reader;
+mod removals;
+mod rotations;
 mod schema;
+#[cfg(feature = "record")]
+mod shipments;
 #[cfg(feature = "record")]
 mod space;
 mod totals;
@@ -15,7 +23,7 @@ mod totals;
 mod writer;
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -23,21 +31,26 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::anyhow;
 use uuid::Uuid;
 
+pub use archive::Archive;
 pub use batch::{Batch, Index, Row, Stored};
+pub use checkpoints::{CALENDAR_SUFFIX, CheckpointName, Checkpoints, StoredCheckpoint, TIME_STAMP_SUFFIX};
 pub use heads::{Heads, StoredHead};
 pub use reader::SegmentReader;
+pub use rotations::{MAX_ROTATIONS, Rotations};
+#[cfg(feature = "record")]
+pub use shipments::Shipments;
 #[cfg(feature = "record")]
 pub use space::Space;
 pub use totals::Totals;
 #[cfg(feature = "record")]
 pub use writer::SegmentWriter;
 
-use crate::receipt::{Identity, SegmentNumber};
+use crate::receipt::{Lineage, SegmentNumber};
 
 const SEGMENT_SUFFIX: &str = ".sqlite";
 const DATA_KEY_SUFFIX: &str = ".key";
-/// For keys and heads, which are a few lines each.
-const MAX_SMALL_FILE_BYTES: u64 = 64 << 10;
+/// For keys, heads, checkpoints and tokens.
+pub const MAX_SMALL_FILE_BYTES: u64 = 64 << 10;
 
 /// Why evidence could not be read.
 #[derive(Debug)]
@@ -60,6 +73,13 @@ impl ReadError {
 
     fn unreadable(path: &Path, error: io::Error) -> Self {
         Self::Unreadable(cannot_read(path, error))
+    }
+
+    pub fn in_file(self, path: &Path) -> anyhow::Error {
+        match self {
+            Self::Unreadable(error) => error,
+            Self::Damaged(why) => anyhow!("{} is damaged: {why}", path.display()),
+        }
     }
 
     pub fn in_segment(self, segment: SegmentNumber) -> anyhow::Error {
@@ -98,9 +118,12 @@ impl Ledger {
     }
 
     /// The first segment that is missing before or between the others.
-    pub fn first_hole(segments: &[SegmentNumber]) -> Option<anyhow::Error> {
-        let (missing, _) = (1..).zip(segments).find(|(expected, found)| *expected != found.0)?;
-        Some(anyhow!("segment {missing} is missing from the ledger: run `witness verify`"))
+    pub fn first_hole(&self) -> anyhow::Result<Option<anyhow::Error>> {
+        let segments = self.segments()?;
+        let first = self.first_kept(&segments, None)?;
+        let mut kept = (first.0..).zip(segments.into_iter().filter(|segment| *segment >= first));
+        let missing = kept.find(|(expected, found)| *expected != found.0);
+        Ok(missing.map(|(missing, _)| anyhow!("segment {missing} is missing from the ledger: run `witness verify`")))
     }
 
     pub fn absent(&self) -> anyhow::Error {
@@ -116,19 +139,19 @@ impl Ledger {
 
     /// Roughly how many bytes of its segments have been read, and how many they have.
     pub fn progress(&self) -> (u64, u64) {
-        let files = self.segments().into_iter().flatten().map(|segment| self.file(segment, SEGMENT_SUFFIX));
-        let sizes = files.flat_map(|file| [reader::log_path(&file).metadata(), file.metadata()]).flatten();
+        let files = self.segments().into_iter().flatten().flat_map(|segment| self.segment_files(segment));
+        let sizes = files.flat_map(|file| file.metadata());
         (self.bytes_read.load(Ordering::Relaxed), sizes.map(|file| file.len()).sum())
     }
 
-    /// The id of the ledger that was written at this path, or else the one in the first start that `identity` signed.
-    pub fn id(&self, heads: &Heads, identity: &Identity) -> anyhow::Result<Option<Uuid>> {
+    /// The id of the ledger that was written at this path, or else the one in the first start that the keys signed.
+    pub fn id(&self, heads: &Heads, lineage: &Lineage) -> anyhow::Result<Option<Uuid>> {
         if let Some(id) = heads.id_at(self)? {
             return Ok(Some(id));
         }
         for segment in self.segments()? {
             let first =
-                ReadError::unless_damaged(self.read(segment).and_then(|mut reader| reader.verified(1, identity)))?;
+                ReadError::unless_damaged(self.read(segment).and_then(|mut reader| reader.verified(1, lineage)))?;
             if let Some(start) = first.as_ref().and_then(|first| first.receipt().statement().start.as_ref()) {
                 return Ok(Some(start.ledger));
             }
@@ -138,7 +161,17 @@ impl Ledger {
 
     /// The segment's data key, wrapped. `None` if it has been destroyed.
     pub fn wrapped_key(&self, segment: SegmentNumber) -> anyhow::Result<Option<Vec<u8>>> {
-        read_small(&self.file(segment, DATA_KEY_SUFFIX))
+        read_small(&self.data_key_file(segment))
+    }
+
+    pub fn data_key_file(&self, segment: SegmentNumber) -> PathBuf {
+        self.file(segment, DATA_KEY_SUFFIX)
+    }
+
+    /// Its log, which only a live or crashed segment has, and the file itself.
+    pub fn segment_files(&self, segment: SegmentNumber) -> [PathBuf; 2] {
+        let file = self.file(segment, SEGMENT_SUFFIX);
+        [reader::log_path(&file), file]
     }
 
     fn file(&self, segment: SegmentNumber, suffix: &str) -> PathBuf {
@@ -150,20 +183,35 @@ fn numbered_name(segment: SegmentNumber, suffix: &str) -> String {
     format!("{:08}{suffix}", segment.0)
 }
 
-fn numbered_files(directory: &Path, suffix: &str) -> anyhow::Result<Vec<SegmentNumber>> {
+/// In order. None if the directory does not exist.
+fn names_in(directory: &Path) -> anyhow::Result<Vec<String>> {
     let entries = match fs::read_dir(directory) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>),
     };
-    let mut numbers: Vec<_> = (entries.map_err(|error| cannot_read(directory, error))?.iter())
-        .filter_map(|entry| {
-            let name = entry.file_name().into_string().ok()?;
-            let number = SegmentNumber(name.strip_suffix(suffix)?.parse().ok()?);
-            (numbered_name(number, suffix) == name).then_some(number)
-        })
-        .collect();
+    let entries = entries.map_err(|error| cannot_read(directory, error))?;
+    let mut names: Vec<_> = entries.iter().flat_map(|entry| entry.file_name().into_string()).collect();
+    names.sort();
+    Ok(names)
+}
+
+fn numbered_files(directory: &Path, suffix: &str) -> anyhow::Result<Vec<SegmentNumber>> {
+    let number = |name: String| {
+        let number = SegmentNumber(name.strip_suffix(suffix)?.parse().ok()?);
+        (numbered_name(number, suffix) == name).then_some(number)
+    };
+    let mut numbers: Vec<_> = names_in(directory)?.into_iter().filter_map(number).collect();
     numbers.sort();
     Ok(numbers)
+}
+
+/// `None` at the end.
+fn next_line(input: &mut impl BufRead, most: usize) -> io::Result<Option<Vec<u8>>> {
+    let mut line = Vec::new();
+    match input.take(most as u64 + 1).read_until(b'\n', &mut line)? {
+        length if length > most => Err(io::Error::other(format!("a line is longer than {most} bytes"))),
+        length => Ok((length > 0).then_some(line)),
+    }
 }
 
 /// Does not wait for a writer if the evidence holds a FIFO.
@@ -172,7 +220,7 @@ fn open_for_reading(path: &Path) -> io::Result<File> {
 }
 
 /// `None` if there is no such file. What lies past the limit is not read.
-fn read_small(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+pub fn read_small(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     match open_for_reading(path).and_then(|file| file.take(MAX_SMALL_FILE_BYTES).read_to_end(&mut bytes)) {
         Ok(_) => Ok(Some(bytes)),

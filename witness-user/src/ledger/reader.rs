@@ -5,20 +5,19 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::anyhow;
-use rusqlite::config::DbConfig;
-use rusqlite::limits::Limit;
+
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
 use super::{Index, ReadError, Row, lock, open_for_reading, schema};
 use crate::event::{Period, Time};
-use crate::receipt::{FORMAT, Fault, Head, Identity, MAX_BATCH_BYTES, Receipt, Unverified, Verified};
+use crate::receipt::{FORMAT, Fault, Head, Identity, Lineage, MAX_BATCH_BYTES, Receipt, Start, Unverified, Verified};
 
 /// One read takes rows until they need this much, packed and unpacked.
 const READ_BYTES: usize = 2 << 20;
@@ -107,6 +106,17 @@ impl SegmentReader {
         Ok(rows)
     }
 
+    /// Takes each row that is left.
+    pub fn each_row(&mut self, mut take: impl FnMut(Row) -> Result<(), ReadError>) -> Result<(), ReadError> {
+        loop {
+            let rows = self.next_rows(Period::ALWAYS)?;
+            if rows.is_empty() {
+                return Ok(());
+            }
+            rows.into_iter().try_for_each(&mut take)?;
+        }
+    }
+
     /// Has [`Self::next_rows`] go on from the row that holds this receipt.
     pub fn seek(&mut self, sequence: u64) {
         self.position = sequence.cast_signed().checked_sub(1);
@@ -141,6 +151,13 @@ impl SegmentReader {
         self.claimed(1)
     }
 
+    /// What the first receipt says, and the text of its rules, unchecked.
+    pub fn claimed_start(&mut self) -> Result<(Start, Vec<u8>), ReadError> {
+        let start = self.claimed_first()?.issuer.runtime.witness.start;
+        let start = start.ok_or_else(|| ReadError::Damaged("it has no start".into()))?;
+        Ok((*start, self.row_of(1)?.unpack()?.receipts()?[0].body.to_vec()))
+    }
+
     /// What the last receipt claims, unchecked.
     pub fn claimed_last(&mut self) -> Result<Receipt, ReadError> {
         let length = self.length()?;
@@ -153,9 +170,9 @@ impl SegmentReader {
         Identity::from_did(did.as_str()).ok_or_else(|| ReadError::Damaged("its issuer is not a did:key".into()))
     }
 
-    /// The receipt at `sequence`, if `identity` signed it. This says nothing of the others.
-    pub fn verified(&mut self, sequence: u64, identity: &Identity) -> Result<Verified, ReadError> {
-        self.parse(sequence, |parsed| parsed.verify(identity))
+    /// The receipt at `sequence`, if one of the keys signed it. This says nothing of the others.
+    pub fn verified(&mut self, sequence: u64, lineage: &Lineage) -> Result<Verified, ReadError> {
+        self.parse(sequence, |parsed| parsed.verify_in(lineage))
     }
 
     /// How many receipts the index columns say there are.
@@ -229,16 +246,11 @@ impl SegmentReader {
     }
 
     fn connect(&self, stamp: &Stamp) -> Result<Connection, ReadError> {
-        // `immutable` would miss the rows in a log. Without it, SQLite may create a log where there is none.
-        let immutable = stamp.log_header.as_ref().is_none_or(Vec::is_empty);
-        let escaped: String = self.path.as_os_str().as_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
-        let uri = format!("file:{escaped}?immutable={}", u8::from(immutable));
+        let uri = schema::uri(&self.path, stamp.log_header.as_ref().is_none_or(Vec::is_empty));
         let identify = || {
             let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
             let connection = schema::connect_unlocked(Path::new(&uri), flags)?;
-            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
-            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
-            connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_BATCH_BYTES as i32)?;
+            schema::distrust(&connection, MAX_BATCH_BYTES)?;
             let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
             let (application, format) = (pragma("application_id")?, pragma("user_version")?);
             let query = "SELECT count(*) = 1 AND min(sql) = ?1 FROM sqlite_schema";

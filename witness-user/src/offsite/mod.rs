@@ -1,5 +1,11 @@
 //! What leaves this host. The only place with IP traffic.
 
+mod http;
+mod notary;
+mod store;
 mod webhook;
 
-pub use webhook::{Address, Undelivered, Webhook};
+pub use http::Address;
+pub use notary::Notary;
+pub use store::{Store, StoreAddress};
+pub use webhook::{Undelivered, Webhook};

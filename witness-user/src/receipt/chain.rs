@@ -5,7 +5,8 @@ use rayon::prelude::{IntoParallelRefMutIterator, ParallelIterator};
 use super::credential::{
     Action, ActionId, ChainStatus, Issuer, Parameters, Position, Principal, Receipt, ReceiptId, Runtime, Subject,
 };
-use super::seal::DataKey;
+use super::merkle::{Frontier, Root};
+use super::seal::{self, DataKey};
 use super::{Digest, Draft, Entropy, Preview, Signer, signed};
 use crate::event::{Label, Period, Tally, Time};
 use crate::rules::Rules;
@@ -43,15 +44,20 @@ pub struct Chain {
     privacy: Privacy,
     length: u64,
     last: Option<Digest>,
+    tree: Frontier,
 }
 
 impl Chain {
     pub fn new(id: Label, signer: Signer, data_key: DataKey, privacy: Privacy) -> Self {
-        Self { id, signer, data_key, privacy, length: 0, last: None }
+        Self { id, signer, data_key, privacy, length: 0, last: None, tree: Frontier::default() }
     }
 
     pub fn length(&self) -> u64 {
         self.length
+    }
+
+    pub fn root(&self) -> Root {
+        self.tree.root()
     }
 
     /// A link covers no signature, so other threads sign one batch while this one links the next.
@@ -101,7 +107,7 @@ impl Chain {
                 action: Action {
                     emitter_metadata: contents.dropped,
                     id: ActionId(id.0),
-                    parameters_hash: Parameters::hash(&contents.body, &sealed),
+                    parameters_hash: Parameters::hash(&contents.body, seal::hash(&sealed)),
                     peer_credential: contents.peer,
                     risk: rules.risk(contents.class, &contents.statement.findings),
                     target: contents.target,
@@ -115,6 +121,7 @@ impl Chain {
                     status: terminal.then_some(ChainStatus::Complete),
                     terminal: terminal.then_some(true),
                 },
+                key_rotation: contents.key_rotation,
                 outcome: contents.outcome,
                 principal: Principal {
                     id: match contents.uid {
@@ -135,6 +142,7 @@ impl Chain {
         let line = receipt.canonical();
         let hash = Digest::of(&line);
         (self.length, self.last) = (sequence, Some(hash));
+        self.tree.push(hash);
         Entry {
             id,
             sequence,

@@ -8,7 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use uuid::Uuid;
 
-use super::{Digest, Statement};
+use super::{Digest, KeyRotation, Statement};
 use crate::event::{Label, Status, Time};
 use crate::rules::Risk;
 
@@ -38,6 +38,11 @@ impl Receipt {
 
     pub fn statement(&self) -> &Statement {
         &self.issuer.runtime.witness
+    }
+
+    /// `sealed` is the [hash](super::seal::hash) of the sealed value.
+    pub fn commits_to(&self, body: &[u8], sealed: Option<Digest>) -> bool {
+        self.action().parameters_hash == Parameters::hash(body, sealed)
     }
 
     /// The bytes that are signed and hashed.
@@ -122,6 +127,8 @@ prefixed_uuid! {
 pub struct Subject {
     pub action: Action,
     pub chain: Position,
+    #[serde(rename = "keyRotation", skip_serializing_if = "Option::is_none")]
+    pub key_rotation: Option<Box<KeyRotation>>,
     pub outcome: Outcome,
     pub principal: Principal,
 }
@@ -233,8 +240,8 @@ pub(super) struct Parameters {
 }
 
 impl Parameters {
-    pub(super) fn hash(body: &[u8], sealed: &[u8]) -> Digest {
-        let parameters = Self { body: Digest::of(body), sealed: (!sealed.is_empty()).then(|| Digest::of(sealed)) };
+    pub(super) fn hash(body: &[u8], sealed: Option<Digest>) -> Digest {
+        let parameters = Self { body: Digest::of(body), sealed };
         Digest::of(&serde_json::to_vec(&parameters).expect("parameters have only string keys"))
     }
 }

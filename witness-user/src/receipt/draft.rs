@@ -2,7 +2,7 @@
 
 use super::block::{self, Numbered};
 use super::credential::{Dropped, Outcome, Peer, System, Target};
-use super::{Start, Statement, Stop};
+use super::{KeyRotation, Pruned, SegmentNumber, Start, Statement, Stop};
 use crate::event::{Actor, Arguments, Detail, Event, Label, Observation, Period, Status, Tally, Text, Time};
 use crate::rules::{Class, Rules};
 
@@ -21,7 +21,20 @@ pub enum Draft {
     Stop {
         time: Time,
         stop: Stop,
+        upkeep: Option<Upkeep>,
     },
+}
+
+/// What an operator did to the ledger. It is the terminal receipt of a segment of its own.
+pub struct Upkeep {
+    pub uid: u32,
+    pub act: Act,
+}
+
+pub enum Act {
+    Rotate(Box<KeyRotation>),
+    Forget(Vec<SegmentNumber>),
+    Prune(Pruned),
 }
 
 /// The contents of a receipt that do not depend on its place in the chain.
@@ -35,6 +48,7 @@ pub(super) struct Contents<'a> {
     /// The uid, if the events have only one.
     pub uid: Option<u32>,
     pub dropped: Option<Dropped>,
+    pub key_rotation: Option<Box<KeyRotation>>,
     pub outcome: Outcome,
     pub statement: Statement,
     pub body: Vec<u8>,
@@ -67,10 +81,12 @@ impl Draft {
                     ..Contents::bare(Class::Start, *time)
                 }
             }
-            Self::Stop { time, stop } => Contents {
-                statement: Statement { stop: Some(stop.clone()), ..Statement::default() },
-                ..Contents::bare(Class::Stop, *time)
-            },
+            Self::Stop { time, stop, upkeep } => {
+                let mut contents =
+                    upkeep.as_ref().map_or(Contents::bare(Class::Stop, *time), |it| Contents::of_upkeep(it, *time));
+                contents.statement.stop = Some(stop.clone());
+                contents
+            }
             Self::Events { class, findings, events, arguments } => {
                 let mut contents = Contents { arguments: arguments.as_ref(), ..Contents::of_events(*class, events) };
                 contents.statement.findings.clone_from(findings);
@@ -91,11 +107,22 @@ impl Contents<'_> {
             peer: None,
             uid: None,
             dropped: None,
+            key_rotation: None,
             outcome: Outcome { error: None, status: Status::Success },
             statement: Statement::default(),
             body: Vec::new(),
             arguments: None,
         }
+    }
+
+    fn of_upkeep(Upkeep { uid, act }: &Upkeep, time: Time) -> Self {
+        let mut contents = Self { uid: Some(*uid), ..Self::bare(Class::Stop, time) };
+        match act {
+            Act::Rotate(rotation) => (contents.class, contents.key_rotation) = (Class::Rotate, Some(rotation.clone())),
+            Act::Forget(segments) => (contents.class, contents.statement.forget) = (Class::Forget, segments.clone()),
+            Act::Prune(pruned) => (contents.class, contents.statement.prune) = (Class::Prune, Some(pruned.clone())),
+        }
+        contents
     }
 
     fn of_events<'a>(class: Class, numbered: &'a [Numbered]) -> Self {

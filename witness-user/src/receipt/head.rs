@@ -5,7 +5,7 @@ use ed25519_dalek::Signature;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{End, Identity, Signer, canonical};
+use super::{End, Lineage, Signer, canonical};
 
 /// No receipt starts with this, so neither signature can stand for the other.
 const DOMAIN: &[u8] = b"witness head\n";
@@ -39,10 +39,15 @@ impl Head {
         [&canonical(&SignedHead { head: self, signature })[..], b"\n"].concat()
     }
 
-    /// `None` unless the text is a head that `identity` signed.
-    pub fn verify(text: &[u8], identity: &Identity) -> Option<Self> {
+    /// `None` unless the text is a head that one of the keys signed.
+    pub fn verify(text: &[u8], lineage: &Lineage) -> Option<Self> {
         let SignedHead { head, signature } = serde_json::from_slice(text).ok()?;
         let signature = Signature::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
-        identity.has_signed(&head.signed_bytes(), &signature).then_some(head)
+        lineage
+            .generations()
+            .iter()
+            .rev()
+            .any(|it| it.identity.has_signed(&head.signed_bytes(), &signature))
+            .then_some(head)
     }
 }

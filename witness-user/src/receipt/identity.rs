@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use curve25519_dalek::constants::EIGHT_TORSION;
 use ed25519_dalek::{Signature, Verifier, VerifyingKey};
 
+use super::Digest;
 use crate::event::Label;
 
 /// The multicodec prefix for an Ed25519 public key.
@@ -47,6 +48,15 @@ impl Identity {
 
     pub fn did(&self) -> &Label {
         &self.did
+    }
+
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of(self.key.as_bytes())
+    }
+
+    /// For the names of files.
+    pub fn short_fingerprint(&self) -> String {
+        self.fingerprint().hex()[..32].to_owned()
     }
 
     /// The DID URL of the key itself.

@@ -1,14 +1,21 @@
 //! From events to signed, chained Agent Receipts, and back. Pure: time and randomness come in as arguments.
 
+pub mod anchor;
 pub mod block;
 mod chain;
+mod checkpoint;
 mod credential;
 mod digest;
 mod draft;
+pub mod foreign;
 mod group;
 mod head;
 mod identity;
+mod lineage;
 pub mod mask;
+pub mod merkle;
+mod note;
+mod post_quantum;
 mod preview;
 pub mod repeats;
 pub mod seal;
@@ -16,16 +23,20 @@ mod signed;
 mod statement;
 
 pub use chain::{Chain, Entry, Privacy};
+pub use checkpoint::{Checkpoint, Refusal};
 pub use credential::{Receipt, ReceiptId, ShortId};
 pub use digest::Digest;
-pub use draft::Draft;
+pub use draft::{Act, Draft, Upkeep};
 pub use group::{Grouper, MAX_BATCH_BYTES};
 pub use head::Head;
 pub use identity::{Identity, Signer};
+pub use lineage::{Generation, KeyRotation, Lineage, Rotation};
+pub use note::{Note, Signers};
+pub use post_quantum::{PostQuantumKey, PostQuantumSigner};
 pub use preview::Preview;
 pub use signed::{Fault, Unverified, Verified};
 pub use statement::{
-    End, FORMAT, Idle, Link, SegmentNumber, Start, Statement, Stop, TRANSIENT_SCOPE_PREFIX, Unwatched,
+    End, FORMAT, Idle, Link, Pruned, SegmentNumber, Start, Statement, Stop, TRANSIENT_SCOPE_PREFIX, Unwatched,
 };
 
 /// A source of secret random bytes.

@@ -20,6 +20,11 @@ pub fn public_half(secret: &DisclosureSecret) -> DisclosurePublic {
     X25519HkdfSha256::sk_to_pk(secret)
 }
 
+/// What a receipt signs of its sealed value. Only an exec has one.
+pub fn hash(sealed: &[u8]) -> Option<Digest> {
+    (!sealed.is_empty()).then(|| Digest::of(sealed))
+}
+
 /// One segment's AES-256-GCM key. A receipt's sequence number is the nonce, so none is used twice.
 #[derive(Clone)]
 pub struct DataKey(Aes256Gcm);
@@ -29,6 +34,18 @@ pub enum Unsealed {
     Arguments(Arguments),
     /// The recorder kept only the salt.
     Discarded,
+}
+
+impl Unsealed {
+    /// From the salt and the arguments. `None` if they are not those that the receipt commits to.
+    pub fn of(plaintext: &[u8], commitment: Digest) -> Option<Self> {
+        let arguments = plaintext.get(SALT_BYTES..)?;
+        if Digest::of(plaintext) == commitment {
+            Some(Self::Arguments(Arguments::new(arguments.to_vec())))
+        } else {
+            arguments.is_empty().then_some(Self::Discarded)
+        }
+    }
 }
 
 impl DataKey {
@@ -80,13 +97,12 @@ impl DataKey {
 
     /// `None` if the value was altered, or holds other arguments than the receipt commits to.
     pub fn unseal(&self, sequence: u64, sealed: &[u8], commitment: Digest) -> Option<Unsealed> {
-        let plaintext = self.0.decrypt(&nonce(sequence).into(), sealed).ok()?;
-        let arguments = plaintext.get(SALT_BYTES..)?;
-        if Digest::of(&plaintext) == commitment {
-            Some(Unsealed::Arguments(Arguments::new(arguments.to_vec())))
-        } else {
-            arguments.is_empty().then_some(Unsealed::Discarded)
-        }
+        Unsealed::of(&self.decrypt(sequence, sealed)?, commitment)
+    }
+
+    /// The salt and the arguments.
+    pub fn decrypt(&self, sequence: u64, sealed: &[u8]) -> Option<Vec<u8>> {
+        self.0.decrypt(&nonce(sequence).into(), sealed).ok()
     }
 }
 

@@ -5,8 +5,7 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ed25519_dalek::Signature;
 
-use super::credential::Parameters;
-use super::{Digest, End, Identity, Receipt, SegmentNumber, Signer};
+use super::{Digest, End, Identity, Lineage, Receipt, SegmentNumber, Signer};
 use crate::event::Time;
 
 /// Cannot occur inside a JSON string, where quotes are escaped.
@@ -77,6 +76,17 @@ impl<'a> Unverified<'a> {
         self.receipt
     }
 
+    /// What the next receipt would link to.
+    pub fn hash(&self) -> Digest {
+        Digest::of(&self.signed)
+    }
+
+    /// Under whichever of the keys it names.
+    pub fn verify_in(self, lineage: &Lineage) -> Result<Verified, Fault> {
+        let identity = lineage.key_for(&self.receipt.issuer.id);
+        self.verify(identity)
+    }
+
     pub fn verify(self, identity: &Identity) -> Result<Verified, Fault> {
         if self.receipt.issuer.id != *identity.did() {
             return Err(Fault::OtherKey);
@@ -92,7 +102,7 @@ impl<'a> Unverified<'a> {
         if self.receipt.canonical() != self.signed {
             return Err(Fault::Malformed("not in canonical form".into()));
         }
-        Ok(Verified { hash: Digest::of(&self.signed), receipt: self.receipt })
+        Ok(Verified { hash: self.hash(), receipt: self.receipt })
     }
 
     fn signature(&self) -> Option<Signature> {
@@ -121,10 +131,6 @@ impl Verified {
     pub fn end(&self, segment: SegmentNumber) -> End {
         End { hash: self.hash, segment, sequence: self.receipt.sequence() }
     }
-
-    pub fn commits_to(&self, body: &[u8], sealed: &[u8]) -> bool {
-        self.receipt.action().parameters_hash == Parameters::hash(body, sealed)
-    }
 }
 
 #[cfg(test)]
@@ -133,7 +139,7 @@ mod tests {
 
     use super::{Fault, Unverified};
     use crate::event::Text;
-    use crate::receipt::{Identity, canonical};
+    use crate::receipt::{Identity, canonical, seal};
     use crate::testing::{actor, any_observations, identity, read, seeded, signed_chain};
 
     #[test]
@@ -166,8 +172,8 @@ mod tests {
                 let parsed = Unverified::parse(&entry.receipt).unwrap();
                 prop_assert_eq!(Text::from(&parsed.signed[..]), Text::from(canonical(&value)));
                 let verified = parsed.verify(&identity()).unwrap();
-                prop_assert!(verified.commits_to(&entry.body, &entry.sealed));
-                prop_assert!(!verified.commits_to(&entry.body, &[&entry.sealed[..], b"x"].concat()));
+                prop_assert!(verified.receipt().commits_to(&entry.body, seal::hash(&entry.sealed)));
+                prop_assert!(!verified.receipt().commits_to(&entry.body, seal::hash(&[&entry.sealed[..], b"x"].concat())));
             }
         }
     }

@@ -44,9 +44,14 @@ pub struct Statement {
     /// The rules by which a person should look at each of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Label>,
+    /// The segments whose data keys are destroyed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forget: Vec<SegmentNumber>,
     /// The masked command line, if the operator asked for it in clear.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<Label>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prune: Option<Pruned>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<Box<Start>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -78,6 +83,9 @@ pub struct Start {
     pub missing: Vec<End>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous: Option<Link>,
+    /// The first segment of the same process, whose rules remember what they have seen since.
+    pub recorder: SegmentNumber,
+    /// None for a segment that only records upkeep.
     pub scopes: Vec<Label>,
     pub segment: SegmentNumber,
     /// Time since the last writer in which a scope provably did nothing.
@@ -93,6 +101,18 @@ impl Start {
         let began = if self.continues.is_some() { Time::MIN } else { started };
         Time(last.0.saturating_sub(super::repeats::LONGEST_WAIT.as_micros() as i64)).max(began).min(last)
     }
+}
+
+/// Every segment up to one is removed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pruned {
+    /// The first of them that was found missing or altered. With one, the ledger is not intact.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub damaged: Option<SegmentNumber>,
+    pub through: SegmentNumber,
+    /// The latest time in them.
+    pub until: Time,
 }
 
 /// The last receipt of a segment, as someone saw it.

@@ -1,25 +1,40 @@
-//! The control socket, on which a recorder tells whoever can read its ledger how it is doing.
+//! The control socket, on which a recorder tells whoever can read its ledger how it is doing, and takes root's requests.
 
 use std::collections::VecDeque;
 use std::fs::{self, Permissions};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use nix::sys::socket::{getsockopt, sockopt};
 use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc::UnboundedSender;
 
-use super::attend::{receive, send};
+use super::attend::{Answer, receive, send};
 use crate::event::{Detail, Label, Observation, Time};
 use crate::ledger::{Ledger, access};
 use crate::receipt::SegmentNumber;
 
 const DIRECTORY: &str = "/run/witness";
 const PATIENCE: Duration = Duration::from_secs(2);
+/// A request waits for all that is in the ring.
+const REQUEST_PATIENCE: Duration = Duration::from_secs(60);
 const RATE_SECONDS: u64 = 10;
+
+/// What root may ask for, once it has been sent the status.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Request {
+    Checkpoint,
+    /// Close the segment, and go on in a new one.
+    Roll,
+}
+
+pub type Requested = (Request, SyncSender<Answer<()>>);
 
 /// The field names are those of `witness status --json`. Counts are since this recorder started.
 #[derive(Clone, Serialize, Deserialize)]
@@ -176,14 +191,18 @@ impl Control {
         Ok(control)
     }
 
-    /// On a thread of its own, so that it answers however busy the others are. It reads nothing from a client.
-    pub fn serve(&self, ledger: Ledger, board: Board) -> Result<()> {
+    /// On a thread of its own, so that it answers however busy the others are. It reads only from root.
+    pub fn serve(&self, ledger: Ledger, board: Board, requests: UnboundedSender<Requested>) -> Result<()> {
         let listener = self.listener.try_clone()?;
         let answer = move |client: UnixStream| {
-            let may_ask = access::may_read(&ledger, getsockopt(&client, sockopt::PeerCredentials)?.uid());
+            let uid = getsockopt(&client, sockopt::PeerCredentials)?.uid();
             client.set_nonblocking(true)?;
-            let status = may_ask.then(|| board.lock().snapshot());
-            send(&client, &status)
+            send(&client, &access::may_read(&ledger, uid).then(|| board.lock().snapshot()))?;
+            if uid == 0 {
+                let requests = requests.clone();
+                std::thread::Builder::new().name("request".into()).spawn(move || pass_on(&client, &requests))?;
+            }
+            anyhow::Ok(())
         };
         let serve = move || {
             let _not_at_the_recorders_priority = rustix::process::setpriority_process(None, 0);
@@ -191,6 +210,13 @@ impl Control {
         };
         Ok(std::thread::Builder::new().name("control".into()).spawn(serve).map(drop)?)
     }
+}
+
+fn pass_on(client: &UnixStream, requests: &UnboundedSender<Requested>) -> Result<()> {
+    client.set_nonblocking(false).and_then(|()| client.set_read_timeout(Some(REQUEST_PATIENCE)))?;
+    let (answer, answered) = mpsc::sync_channel(1);
+    requests.send((receive(client)?, answer))?;
+    send(client, &answered.recv()?)
 }
 
 impl Drop for Control {
@@ -211,16 +237,39 @@ fn is_dead(path: &Path) -> bool {
     matches!(connect(path), Err(nix::Error::ECONNREFUSED | nix::Error::ENOENT))
 }
 
+fn greet(path: PathBuf) -> Result<(Status, UnixStream)> {
+    let recorder = connect(&path).with_context(|| format!("the recorder at {} does not answer", path.display()))?;
+    recorder.set_nonblocking(false).and_then(|()| recorder.set_read_timeout(Some(PATIENCE)))?;
+    let pid = getsockopt(&recorder, sockopt::PeerCredentials)?.pid();
+    let status: Option<Status> =
+        receive(&recorder).ok().with_context(|| format!("recorder {pid} does not answer: it is stopped or stuck"))?;
+    let status =
+        status.context("only the ledger's readers can ask its recorders: use sudo, or join the group `witness`")?;
+    Ok((status, recorder))
+}
+
+fn recorders(ledger: &Ledger) -> Result<impl Iterator<Item = Result<(Status, UnixStream)>>> {
+    Ok(sockets(&prefix(ledger)?).into_iter().filter(|path| !is_dead(path)).map(greet))
+}
+
 /// The answer of each of the ledger's recorders that is running.
 pub fn ask(ledger: &Ledger) -> Result<Vec<Result<Status>>> {
-    let ask_one = |path: PathBuf| {
-        let recorder = connect(&path).with_context(|| format!("the recorder at {} does not answer", path.display()))?;
-        recorder.set_nonblocking(false).and_then(|()| recorder.set_read_timeout(Some(PATIENCE)))?;
-        let pid = getsockopt(&recorder, sockopt::PeerCredentials)?.pid();
-        let status: Option<Status> = receive(&recorder)
-            .ok()
-            .with_context(|| format!("recorder {pid} does not answer: it is stopped or stuck"))?;
-        status.context("only the ledger's readers can ask its recorders: use sudo, or join the group `witness`")
-    };
-    Ok(sockets(&prefix(ledger)?).into_iter().filter(|path| !is_dead(path)).map(ask_one).collect())
+    Ok(recorders(ledger)?.map(|greeted| Ok(greeted?.0)).collect())
+}
+
+/// Returns once each of the ledger's recorders has done it, or has stopped.
+pub fn order(ledger: &Ledger, request: Request) -> Result<()> {
+    recorders(ledger)?.try_for_each(|greeted| {
+        let (Status { pid, .. }, recorder) = greeted?;
+        recorder.set_read_timeout(Some(REQUEST_PATIENCE))?;
+        match send(&recorder, &request).and_then(|()| receive::<Answer<()>>(&recorder)) {
+            Ok(answer) => answer.map_err(|error| anyhow!("recorder {pid}: {error}")),
+            Err(error)
+                if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::WouldBlock) =>
+            {
+                Err(anyhow!("recorder {pid} does not answer: it is stopped or stuck"))
+            }
+            Err(_it_is_closing_its_segment) => Ok(()),
+        }
+    })
 }

@@ -4,6 +4,8 @@ mod alerts;
 pub mod attend;
 mod backlog;
 pub mod control;
+mod couriers;
+mod delivery;
 pub mod doctor;
 mod office;
 mod privileges;
@@ -12,6 +14,7 @@ mod scribe;
 mod settings;
 mod survey;
 mod systemd;
+pub mod upkeep;
 
 use std::os::fd::OwnedFd;
 use std::sync::mpsc;
@@ -21,10 +24,11 @@ use anyhow::{Result, anyhow};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 
-pub use settings::Settings;
+pub use settings::{Anchors, Settings};
 
 use crate::event::{Label, Observation, Time};
 use crate::ledger::keys::Keys;
@@ -32,7 +36,8 @@ use crate::receipt::SegmentNumber;
 use crate::receipt::repeats::{self, Folder};
 use crate::rules::Judge;
 use crate::sensor::{Host, Request, Scope, Sensor};
-use control::{Board, Control};
+use control::{Board, Control, Requested};
+use couriers::Couriers;
 use office::Office;
 use rulebook::Rulebook;
 use scribe::{Order, Scribe};
@@ -102,7 +107,9 @@ struct Recorder {
     /// Resolves when the scribe has closed its last segment, or has failed.
     scribe: oneshot::Receiver<Result<SegmentNumber>>,
     board: Board,
-    _control: Option<Control>,
+    control: Option<Control>,
+    requests: UnboundedReceiver<Requested>,
+    couriers: Couriers,
     first_segment: SegmentNumber,
     /// The last drain left records in the ring.
     behind: bool,
@@ -124,7 +131,7 @@ impl Recorder {
         let since = sensor.take_over()?.map_or(Since::Start { idle: &idle }, Since::Continuing);
         let (hooks, scopes) = (sensor.hooks(), sensor.scopes().iter().map(|scope| scope.label().clone()).collect());
         let board = Board::new(scopes, Label::new(hooks.set()), hooks.blind_spots().iter().map(Label::new).collect());
-        let (mut office, lock) = Office::open(host.clone(), settings, judge.rules().clone(), board.clone())?;
+        let (mut office, lock) = Office::open(host.clone(), settings.clone(), judge.rules().clone(), board.clone())?;
         let first = office.start_segment(&lock, time, since)?;
         drop(lock);
 
@@ -134,8 +141,11 @@ impl Recorder {
             .map_err(|error| log::warn!("cannot listen in /run/witness ({error:#}): `witness status` will not work"))
             .ok();
         privileges::settle(&host, sensor.scopes().iter().any(Scope::is_transient))?;
-        control.iter().try_for_each(|control| control.serve(ledger.clone(), board.clone()))?;
+        let (requester, requests) = unbounded_channel();
+        control.iter().try_for_each(|control| control.serve(ledger.clone(), board.clone(), requester.clone()))?;
         office.alerts.start()?;
+        let couriers = Couriers::start(&office.source(), &settings)?;
+        office.couriers = couriers.clone();
         let ((orders, received), (finished, scribe)) = (mpsc::sync_channel(QUEUED_DRAINS), oneshot::channel());
         let serve = move || finished.send(Scribe::new(office, first).serve(&received));
         std::thread::Builder::new().name("scribe".into()).spawn(serve)?;
@@ -153,7 +163,9 @@ impl Recorder {
             orders,
             scribe,
             board,
-            _control: control,
+            control,
+            requests,
+            couriers,
             first_segment,
             behind: true,
             review_at: None,
@@ -194,6 +206,10 @@ impl Recorder {
             value = end => return Ok(Some(value)),
             result = &mut self.scribe => return Err(scribe_failure(result)),
             _ = self.hangup.recv() => self.reload().await?,
+            Some((request, answer)) = self.requests.recv() => {
+                self.catch_up().await?;
+                self.order(Order::Requested(request, answer)).await?;
+            }
             () = sleep_until(self.review_at.unwrap_or_else(Instant::now)), if self.review_at.is_some() => {
                 self.sensor.review()?;
                 self.review_at = self.sensor.awaits_review().then(|| Instant::now() + REVIEW);
@@ -327,9 +343,12 @@ impl Recorder {
         self.catch_up().await?;
         self.order(Order::Stop { time, idle }).await?;
         match self.scribe.await {
-            Ok(Ok(segment)) => self.sensor.hand_over(segment),
-            failed => Err(scribe_failure(failed)),
+            Ok(Ok(segment)) => self.sensor.hand_over(segment)?,
+            failed => return Err(scribe_failure(failed)),
         }
+        drop((self.control, self.requests));
+        self.couriers.dismiss();
+        Ok(())
     }
 }
 

@@ -9,15 +9,18 @@ use uuid::Uuid;
 use super::Settings;
 use super::alerts::Alerts;
 use super::control::{Board, LastReceipt};
+use super::couriers::Couriers;
+use super::delivery::Source;
 use super::survey::{Since, Survey};
 use crate::event::{Label, Observation, Time};
 use crate::ledger::access::{self, LedgerDirectory};
 use crate::ledger::keys::{Keys, KeysLock, WriterKeys};
-use crate::ledger::{Ledger, SegmentWriter};
+use crate::ledger::{CheckpointName, Ledger, ReadError, SegmentWriter};
+use crate::receipt::merkle::{Frontier, Root};
 use crate::receipt::seal::DataKey;
 use crate::receipt::{
-    Chain, Digest, Draft, End, Entropy, Entry, FORMAT, Grouper, Head, Privacy, SegmentNumber, Start, Stop,
-    SystemEntropy,
+    Chain, Checkpoint, Digest, Draft, End, Entropy, Entry, FORMAT, Grouper, Head, Privacy, SegmentNumber, Signers,
+    Start, Stop, SystemEntropy, Upkeep,
 };
 use crate::rules::Rules;
 use crate::sensor::Host;
@@ -33,6 +36,7 @@ pub struct Office {
     pub keys: Keys,
     pub board: Board,
     pub alerts: Alerts,
+    pub couriers: Couriers,
     /// For the next segment.
     pub rules: Arc<Rules>,
     id: Uuid,
@@ -41,6 +45,8 @@ pub struct Office {
     survey: Survey,
     privacy: Privacy,
     host: Host,
+    checkpoint_every: Duration,
+    first_segment: Option<SegmentNumber>,
     /// The last head could not be written.
     head_is_behind: bool,
     unwritten_head: Option<Head>,
@@ -55,6 +61,8 @@ pub struct OpenSegment {
     rules: Arc<Rules>,
     /// The midnight, UTC, at which it rolls.
     pub expires: Time,
+    /// How many receipts its latest checkpoint covers, and when that was made or last tried.
+    checkpointed: (u64, Instant),
 }
 
 impl OpenSegment {
@@ -92,7 +100,7 @@ impl Office {
 
         let lock = keys.lock()?;
         let writer_keys = keys.for_writing(&lock, &mut SystemEntropy)?;
-        let id = match ledger.id(&keys.heads(), writer_keys.signer.identity())? {
+        let id = match ledger.id(&keys.heads(), &writer_keys.lineage)? {
             Some(id) => id,
             None if ledger.segments()?.is_empty() => SystemEntropy.uuid(),
             None => bail!(foreign()),
@@ -110,6 +118,9 @@ impl Office {
                 keys,
                 board,
                 alerts,
+                couriers: Couriers::default(),
+                checkpoint_every: settings.checkpoint_every,
+                first_segment: None,
                 id,
                 directory,
                 writer_keys,
@@ -125,11 +136,41 @@ impl Office {
         ))
     }
 
-    /// Returns once the first receipt is durable.
-    pub fn start_segment(&mut self, _: &KeysLock, time: Time, since: Since) -> Result<OpenSegment> {
+    pub fn source(&self) -> Source {
+        Source {
+            ledger: self.ledger.clone(),
+            keys: self.keys.clone(),
+            id: self.id,
+            host: self.writer_keys.lineage.host(),
+        }
+    }
+
+    pub fn signers(&self) -> &Signers {
+        &self.writer_keys.signers
+    }
+
+    /// Catches up with what other writers have done, and gives each segment that has ended its last checkpoint.
+    pub fn take_stock(&mut self, lock: &KeysLock) -> Result<()> {
         self.directory.check_in_place()?;
         self.write_head();
-        self.survey.update(&self.ledger, &self.keys.heads(), self.id, self.writer_keys.signer.identity())?;
+        if self.keys.rotations().retire(self.signers().classical.identity()) {
+            self.writer_keys = self.keys.for_writing(lock, &mut SystemEntropy)?;
+        }
+        self.ledger.rotations().copy_from(&self.keys.rotations())?;
+        self.survey.update(&self.ledger, &self.keys.heads(), self.id, &self.writer_keys.lineage)?;
+        for end in self.survey.ends() {
+            if !self.ledger.checkpoint_file(CheckpointName::end_of(end.segment)).exists()
+                && let Some(root) = ReadError::unless_damaged(root_at(&self.ledger, end))?
+            {
+                let _tried_again_at_the_next_start = self.write_checkpoint(end.segment, root, true);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns once the first receipt is durable.
+    pub fn start_segment(&mut self, lock: &KeysLock, time: Time, since: Since) -> Result<OpenSegment> {
+        self.take_stock(lock)?;
         let (number, status) = (self.survey.next_number()?, self.board.lock().status.clone());
         let between = self.survey.between(&since, &status.scopes, &self.host.boot, time);
         let missing = self.survey.missing();
@@ -155,23 +196,33 @@ impl Office {
             ledger: self.id,
             missing,
             previous: self.survey.previous(),
+            recorder: self.first_segment.unwrap_or(number),
             scopes: status.scopes,
             segment: number,
             unwatched: between.unwatched,
             version: Label::new(env!("CARGO_PKG_VERSION")),
         });
-        let mut chain = Chain::new(chain_id, self.writer_keys.signer.clone(), data_key, self.privacy.clone());
+        let mut chain = Chain::new(chain_id, self.signers().classical.clone(), data_key, self.privacy.clone());
         let (mut grouper, gaps) = (Grouper::default(), Vec::from_iter(between.gaps.into_iter().map(Observation::from)));
         self.board.lock().count_losses(&gaps);
         // The gaps are stored with the start, so that no crash can leave an end named and its gap undeclared.
         let drafts: Vec<_> = [vec![Draft::Start { time, start }]].into_iter().chain(grouper.batches(gaps)).collect();
         let batches = chain.append(&drafts, &self.rules, Time::now(), &mut SystemEntropy);
         let writer = SegmentWriter::create(&self.ledger, number, &wrapped, &batches)?;
+        self.first_segment.get_or_insert(number);
         self.note_stored(number, &batches, false);
         self.alerts.stored(&drafts, &batches, &self.rules);
         self.write_head();
         let expires = Time((time.0.div_euclid(DAY_MICROSECONDS) + 1) * DAY_MICROSECONDS);
-        Ok(OpenSegment { number, writer, chain, grouper, rules: self.rules.clone(), expires })
+        Ok(OpenSegment {
+            number,
+            writer,
+            chain,
+            grouper,
+            rules: self.rules.clone(),
+            expires,
+            checkpointed: (0, Instant::now()),
+        })
     }
 
     /// After an error the commit is uncertain, and the segment must be given up.
@@ -189,13 +240,38 @@ impl Office {
     }
 
     /// The segment stays live until it is dropped.
-    pub fn close(&mut self, segment: &mut OpenSegment, time: Time, stop: Stop) -> Result<()> {
-        self.store(segment, &[vec![Draft::Stop { time, stop }]])?;
+    pub fn close(&mut self, segment: &mut OpenSegment, time: Time, stop: Stop, upkeep: Option<Upkeep>) -> Result<()> {
+        self.store(segment, &[vec![Draft::Stop { time, stop, upkeep }]])?;
         // With no room to fold its log into it, a segment is whole all the same.
         if let Err(error) = segment.writer.finish() {
             log::warn!("{error:#}; keep its -wal file with it");
         }
+        let _tried_again_at_the_next_start = self.write_checkpoint(segment.number, segment.chain.root(), true);
         Ok(())
+    }
+
+    /// `None` while there is nothing new.
+    pub fn checkpoint_is_due_in(&self, segment: &OpenSegment) -> Option<Duration> {
+        let (length, at) = segment.checkpointed;
+        (length < segment.length()).then(|| self.checkpoint_every.saturating_sub(at.elapsed()))
+    }
+
+    /// Does nothing if there is nothing new.
+    pub fn checkpoint(&self, segment: &mut OpenSegment) -> Result<()> {
+        segment.checkpointed.1 = Instant::now();
+        if segment.checkpointed.0 < segment.length() {
+            self.write_checkpoint(segment.number, segment.chain.root(), false)?;
+            segment.checkpointed.0 = segment.length();
+        }
+        Ok(())
+    }
+
+    /// The receipts are durable already, and a later checkpoint covers them too, so a failure here stops nothing.
+    fn write_checkpoint(&self, segment: SegmentNumber, root: Root, closed: bool) -> Result<()> {
+        let checkpoint = Checkpoint { ledger: self.id, segment, root, closed };
+        (self.ledger.add_checkpoint_file(CheckpointName::of(&checkpoint), checkpoint.sign(self.signers()).as_bytes()))
+            .inspect(|()| self.couriers.ring())
+            .inspect_err(|error| log::warn!("{error:#}; a later checkpoint will make up for it"))
     }
 
     /// How many receipts a segment that was given up had, when the last one was started.
@@ -229,10 +305,23 @@ impl Office {
     pub fn write_head(&mut self) {
         let Some(head) = self.unwritten_head.take() else { return };
         self.next_head_at = Instant::now() + HEAD_INTERVAL;
-        let failure = self.keys.heads().write(head, &self.writer_keys.signer).err();
+        let failure = self.keys.heads().write(head, &self.signers().classical).err();
         let was_behind = std::mem::replace(&mut self.head_is_behind, failure.is_some());
         if let Some(error) = failure.filter(|_| !was_behind) {
             log::warn!("{error:#}; until a head can be written, a cut of the newest receipts would not show");
         }
     }
+}
+
+/// Damaged, unless every receipt links up to the end, which has been verified.
+fn root_at(ledger: &Ledger, end: End) -> Result<Root, ReadError> {
+    let (mut tree, mut last, mut is_linked) = (Frontier::default(), None, true);
+    ledger.read(end.segment)?.each_row(|row| {
+        for (receipt, hash) in row.claimed()? {
+            is_linked &= receipt.subject.chain.previous_receipt_hash == last.replace(hash);
+            tree.push(hash);
+        }
+        Ok(())
+    })?;
+    (is_linked && last == Some(end.hash)).then(|| tree.root()).ok_or_else(|| ReadError::Damaged("it is broken".into()))
 }

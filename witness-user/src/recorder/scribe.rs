@@ -2,13 +2,15 @@
 //! counts the rest, and goes on in a new segment as soon as one can be made.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use tokio::sync::oneshot;
 
+use super::attend::Answer;
 use super::backlog::Backlog;
+use super::control::Request;
 use super::office::{Office, OpenSegment};
 use super::survey::Since;
 use crate::event::{Label, Observation, Time};
@@ -30,6 +32,8 @@ pub enum Order {
     Adopt(Arc<Rules>),
     /// Answered once all before it is committed, or kept for later.
     Flush(oneshot::Sender<()>),
+    /// From an operator, who waits for the answer.
+    Requested(Request, SyncSender<Answer<()>>),
     /// Keeps other writers from starting until the segment is closed. Otherwise one could see this writer as
     /// live after its hooks had gone, and declare no gap.
     PrepareToStop(oneshot::Sender<()>),
@@ -94,12 +98,20 @@ impl Scribe {
             );
             self.office.board.lock().served(count);
             self.office.write_head_if_due();
+            if let State::Writing(open) = &mut self.state
+                && self.office.checkpoint_is_due_in(open) == Some(Duration::ZERO)
+            {
+                let _warned_of = self.office.checkpoint(open);
+            }
             match next {
                 Some(Order::Remember(followed)) => self.remember(&followed),
                 Some(Order::Adopt(rules)) => self.adopt(rules),
                 Some(Order::Flush(done)) => {
                     self.office.write_head();
                     let _nobody_waits = done.send(());
+                }
+                Some(Order::Requested(request, answer)) => {
+                    let _nobody_waits = answer.send(self.grant(request).map_err(|error| format!("{error:#}")));
                 }
                 Some(Order::PrepareToStop(done)) => {
                     self.stopping = Some(self.office.keys.lock()?);
@@ -116,7 +128,20 @@ impl Scribe {
         match &self.state {
             State::Failed(failure) => failure.retry_at.saturating_duration_since(Instant::now()),
             State::Writing(_) if self.backlog.has_dropped() || self.stopping.is_some() => RETRY,
-            State::Writing(open) => Duration::from_micros((open.expires.0 - Time::now().0).max(0).cast_unsigned()),
+            State::Writing(open) => Duration::from_micros((open.expires.0 - Time::now().0).max(0).cast_unsigned())
+                .min(self.office.checkpoint_is_due_in(open).unwrap_or(Duration::MAX)),
+        }
+    }
+
+    fn grant(&mut self, request: Request) -> Result<()> {
+        if let (Request::Roll, State::Writing(open)) = (request, &mut self.state) {
+            open.expires = Time(0);
+            self.roll_if_due();
+        }
+        match (request, &mut self.state) {
+            (Request::Checkpoint, State::Writing(open)) => self.office.checkpoint(open),
+            (Request::Roll, State::Writing(_)) => Ok(()),
+            (_, State::Failed(failure)) => Err(anyhow!("{:#}", failure.error)),
         }
     }
 
@@ -195,7 +220,7 @@ impl Scribe {
         let State::Writing(open) = &mut self.state else { return };
         if self.stopping.is_none() && open.is_due(time, &self.office.rules) {
             let rolled = self.office.keys.lock().and_then(|lock| {
-                self.office.close(open, time, Stop { continued: true, idle: Vec::new() })?;
+                self.office.close(open, time, Stop { continued: true, idle: Vec::new() }, None)?;
                 self.office.start_segment(&lock, time, Since::Continuing(open.number))
             });
             match rolled {
@@ -226,7 +251,7 @@ impl Scribe {
         for _ in 0..2 {
             self.record(Vec::new(), true);
             if let State::Writing(open) = &mut self.state {
-                match self.office.close(open, time, stop.clone()) {
+                match self.office.close(open, time, stop.clone(), None) {
                     Ok(()) => return Ok(open.number),
                     Err(error) => self.fail(error, Vec::new()),
                 }

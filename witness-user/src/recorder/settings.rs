@@ -1,10 +1,11 @@
 //! What a recorder is told, beyond its scopes.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::offsite::Address;
+use crate::offsite::{Address, Notary, StoreAddress};
 use crate::receipt::Privacy;
 use crate::sensor::HookSet;
 
@@ -20,6 +21,44 @@ pub struct Settings {
     pub privacy: Privacy,
     /// `None` for the better set that works here.
     pub hooks: Option<HookSet>,
+    pub checkpoint_every: Duration,
+    pub anchors: Anchors,
+    /// How long segments are kept. `None` for ever.
+    pub retain: Option<Duration>,
+}
+
+impl Settings {
+    /// An anchor is called late after twice this.
+    pub const LONGEST_BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(3600);
+
+    pub fn at(ledger: PathBuf, keys: PathBuf) -> Self {
+        let (rules, webhook, privacy, hooks, anchors, retain) = Default::default();
+        Self {
+            ledger,
+            keys,
+            rules,
+            webhook,
+            privacy,
+            hooks,
+            checkpoint_every: Self::LONGEST_BETWEEN_CHECKPOINTS,
+            anchors,
+            retain,
+        }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Anchors {
+    pub authorities: Vec<Address>,
+    pub calendars: Vec<Address>,
+    pub archive: Option<StoreAddress>,
+    pub with_data_keys: bool,
+}
+
+impl Anchors {
+    pub fn notaries(&self) -> impl Iterator<Item = Notary> {
+        self.authorities.iter().map(Notary::authority).chain(self.calendars.iter().map(Notary::calendar))
+    }
 }
 
 /// serde's own form for paths refuses those that are not UTF-8.

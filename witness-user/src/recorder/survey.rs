@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::event::{Event, Gap, GapCause, Label, Time};
 use crate::ledger::{Heads, Ledger, ReadError, StoredHead};
-use crate::receipt::{Digest, End, Head, Identity, Idle, Link, SegmentNumber, Stop, Unwatched};
+use crate::receipt::{Digest, End, Head, Idle, Lineage, Link, SegmentNumber, Stop, Unwatched};
 
 /// One is enough to spoil the ledger, and a first receipt must stay small.
 const MAX_MISSING: usize = 100;
@@ -64,7 +64,7 @@ pub struct Between {
 impl Survey {
     /// Call it under the keys' lock, so that no writer starts, rolls or stops meanwhile. A segment that had ended
     /// at the last call is not read again.
-    pub fn update(&mut self, ledger: &Ledger, heads: &Heads, id: Uuid, identity: &Identity) -> Result<()> {
+    pub fn update(&mut self, ledger: &Ledger, heads: &Heads, id: Uuid, lineage: &Lineage) -> Result<()> {
         let present: BTreeSet<_> = ledger.segments()?.into_iter().collect();
         let all: BTreeSet<_> = present.iter().copied().chain(heads.segments(id)?).collect();
         self.highest = all.last().map_or(0, |segment| segment.0);
@@ -73,8 +73,8 @@ impl Survey {
             if self.seen.contains_key(&segment) {
                 continue;
             }
-            let head = if let StoredHead::Valid(head) = heads.read(id, segment, identity)? { Some(head) } else { None };
-            let looked = present.contains(&segment).then(|| look_at(ledger, segment, id, identity, head));
+            let head = if let StoredHead::Valid(head) = heads.read(id, segment, lineage)? { Some(head) } else { None };
+            let looked = present.contains(&segment).then(|| look_at(ledger, segment, id, lineage, head));
             match looked.map(ReadError::unless_damaged).transpose()?.flatten() {
                 Some(seen) => drop(self.seen.insert(segment, seen)),
                 None => self.missing.extend(head.map(|head| head.end).filter(|end| !self.missing.contains(end))),
@@ -91,6 +91,10 @@ impl Survey {
 
     pub fn previous(&self) -> Option<Link> {
         self.seen.last_key_value().map(|(segment, seen)| Link { hash: seen.first, segment: *segment })
+    }
+
+    pub fn ends(&self) -> impl Iterator<Item = End> {
+        self.seen.values().filter(|seen| seen.has_ended()).map(|seen| seen.end)
     }
 
     pub fn length_of(&self, segment: SegmentNumber) -> u64 {
@@ -143,16 +147,14 @@ fn look_at(
     ledger: &Ledger,
     segment: SegmentNumber,
     id: Uuid,
-    identity: &Identity,
+    lineage: &Lineage,
     head: Option<Head>,
 ) -> Result<Seen, ReadError> {
     let mut reader = ledger.read(segment)?.signed_by(head);
     let length = reader.length()?;
-    let (first, last) = (reader.verified(1, identity)?, reader.verified(length, identity)?);
+    let (first, last) = (reader.verified(1, lineage)?, reader.verified(length, lineage)?);
     let answers_to_head = match head {
-        Some(Head { end, .. }) if end.sequence != length => {
-            reader.verified(end.sequence, identity)?.end(segment) == end
-        }
+        Some(Head { end, .. }) if end.sequence != length => reader.verified(end.sequence, lineage)?.end(segment) == end,
         Some(Head { end, .. }) => last.end(segment) == end,
         None => true,
     };

@@ -3,7 +3,7 @@
 use crate::event::{Call, Detail, Flag, Form, GapCause, Operation, Protocol, words};
 
 words! {
-    /// What the rules give an action type to: a class of events, or one end of a segment.
+    /// What the rules give an action type to: a class of events, one end of a segment, or upkeep.
     Class {
         Shell = "shell",
         Inline = "inline",
@@ -37,6 +37,9 @@ words! {
         Gap = "gap",
         Start = "start",
         Stop = "stop",
+        Rotate = "rotate",
+        Forget = "forget",
+        Prune = "prune",
     }
 }
 

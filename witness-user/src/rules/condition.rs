@@ -62,6 +62,10 @@ impl Condition {
             && (mode.is_none() && new_uid.is_none() && target_pid.is_none() && downloaded.or(*temporary).is_none())
     }
 
+    pub fn remembers(&self) -> bool {
+        self.downloaded.or(self.temporary).is_some()
+    }
+
     /// Why no event can meet it, if that is so.
     pub fn flaw(&self) -> Option<&'static str> {
         const ON_ADDRESSES: [Deed; 3] = [Deed::Connect, Deed::Socket, Deed::Listen];

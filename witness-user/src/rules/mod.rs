@@ -66,6 +66,12 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Whether it depends on earlier events.
+    pub fn remembers(&self) -> bool {
+        let mut conditions = self.when.iter().chain(self.silences.iter().flat_map(|silence| &silence.when));
+        self.after.is_some() || self.count > 1 || conditions.any(Condition::remembers)
+    }
+
     /// Than the same rule before a layer, which can only add to it.
     pub fn is_stricter_than(&self, before: &Self) -> bool {
         self.risk > before.risk || self.count < before.count || self.when.len() > before.when.len()
@@ -107,6 +113,11 @@ impl Rules {
         let mut layers = text.split(SEPARATOR).peekable();
         let first = layers.next_if_eq(&BUILT_IN).map_or_else(Self::default, |_| Self::built_in());
         layers.try_fold(first, Self::with)
+    }
+
+    /// The same, with only the built-in layer and the recorder's own.
+    pub fn stored_without_operators(text: &str) -> Result<Self, Mistake> {
+        Self::stored(&text[..text.match_indices(SEPARATOR).nth(1).map_or(text.len(), |(at, _)| at)])
     }
 
     pub fn with(mut self, layer: &str) -> Result<Self, Mistake> {

@@ -10,7 +10,7 @@ use memchr::memmem::Finder;
 
 use super::contacts::is_contact;
 use super::{Recorded, Segment};
-use crate::event::{CommandId, Detail, Event, Kind, Label, Period, Status, Text};
+use crate::event::{CommandId, Detail, Event, Kind, Label, Period, Status, Text, Time};
 use crate::receipt::{Receipt, block};
 use crate::rules::{Class, Risk, Topic};
 
@@ -114,7 +114,7 @@ impl Filter {
     /// For a receipt that covers no events, such as a segment's first.
     pub fn passes_bare(&self, receipt: &Receipt, segment: &Segment) -> bool {
         self.passes_classification(receipt)
-            && segment.start.scopes.iter().any(|scope| self.takes_scope(scope))
+            && any_or_none(&self.scopes, |scope| segment.start.scopes.contains(scope))
             && self.period.overlaps(Period::at(receipt.action().timestamp))
             && self.kinds.is_empty()
             && self.programs.is_empty()
@@ -136,6 +136,18 @@ impl Filter {
         any_or_none(&self.actions, |wanted| Self::names_action(wanted, action.name.as_str()))
             && self.risk.is_none_or(|least| action.risk >= least)
             && self.status.is_none_or(|status| receipt.subject.outcome.status == status)
+    }
+
+    /// `None` if it asks about more than another issuer's receipt can tell.
+    pub fn passes_foreign(&self, action: &str, risk: Risk, status: &str, time: Time) -> Option<bool> {
+        let Self { period, actions, risk: least, status: wanted, kinds, programs, paths, scopes, subject, command: _ } =
+            self;
+        (kinds.len() + programs.len() + paths.len() + scopes.len() == 0 && subject.is_none()).then(|| {
+            any_or_none(actions, |wanted| Self::names_action(wanted, action))
+                && least.is_none_or(|least| risk >= least)
+                && wanted.is_none_or(|wanted| wanted.word() == status)
+                && period.overlaps(Period::at(time))
+        })
     }
 
     pub fn names_action(wanted: &str, action: &str) -> bool {

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use anyhow::Result;
 
 use super::{Reading, Visit};
 use crate::receipt::SegmentNumber;
@@ -19,11 +18,7 @@ impl Reading {
         mut highest: Option<SegmentNumber>,
         mut visitor: impl FnMut(Visit) -> Result<()>,
     ) -> Result<Option<anyhow::Error>> {
-        let (changes, directory) = (Inotify::init(InitFlags::IN_CLOEXEC)?, self.ledger.directory().to_owned());
-        let any = AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_MOVED_TO;
-        changes
-            .add_watch(&directory, any | AddWatchFlags::IN_CREATE | AddWatchFlags::IN_ATTRIB)
-            .with_context(|| format!("cannot watch {}", directory.display()))?;
+        let changes = changes_in(self.ledger.directory())?;
         loop {
             let newer = self.ledger.existing_segments()?.into_iter().filter(|segment| Some(*segment) > highest);
             self.segments.extend(newer);
@@ -45,8 +40,27 @@ impl Reading {
             }
             next_receipts.retain(|segment, _| live.contains(segment));
             (self.segments, self.first_receipts) = (live, next_receipts);
-            changes.read_events()?;
+            changes()?;
             std::thread::sleep(PAUSE);
         }
     }
+}
+
+/// Returns what waits for the next change.
+#[cfg(feature = "record")]
+fn changes_in(directory: &std::path::Path) -> Result<impl Fn() -> Result<()> + use<>> {
+    use anyhow::Context;
+    use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+    let changes = Inotify::init(InitFlags::IN_CLOEXEC)?;
+    let any = AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_MOVED_TO;
+    changes
+        .add_watch(directory, any | AddWatchFlags::IN_CREATE | AddWatchFlags::IN_ATTRIB)
+        .with_context(|| format!("cannot watch {}", directory.display()))?;
+    Ok(move || Ok(changes.read_events().map(drop)?))
+}
+
+/// Only Linux has inotify, so the auditor's build looks again after each pause.
+#[cfg(not(feature = "record"))]
+fn changes_in(_: &std::path::Path) -> Result<impl Fn() -> Result<()> + use<>> {
+    Ok(|| Ok(()))
 }

@@ -9,7 +9,7 @@ use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use super::{Command, Commands, Covered, Filter, Page, Reading, Started, Visit};
 use crate::event::{CommandId, Detail, Kind, Period, Time};
 use crate::ledger::{ReadError, Row, SegmentReader};
-use crate::receipt::{ReceiptId, SegmentNumber, Unverified};
+use crate::receipt::{Receipt, ReceiptId, SegmentNumber, Unverified};
 
 /// Events reach the ring nearly in the order of their times, so an exec is this close to where its time says.
 const ROWS_ASTRAY: usize = 3;
@@ -21,11 +21,28 @@ pub struct Located {
     sequence: u64,
 }
 
+impl Located {
+    pub fn place(self) -> (SegmentNumber, u64) {
+        (self.segment, self.sequence)
+    }
+}
+
 impl Reading {
     /// The receipts whose ids start with these hex digits, and the first damage.
     pub fn locate(&self, digits: &str) -> Result<(Vec<Located>, Option<anyhow::Error>)> {
         let start = format!("\"id\":\"urn:receipt:{}", &digits[..digits.len().min(8)]);
         let (start, mut found) = (Finder::new(&start), Vec::new());
+        if self.is_bundle {
+            let damage = self.visit(|visit| {
+                if let Visit::Page(Page { segment, receipts }) = visit {
+                    found.extend(
+                        receipts.iter().filter_map(|covered| located(&covered.receipt, segment.number, digits)),
+                    );
+                }
+                Ok(())
+            })?;
+            return Ok((found, damage));
+        }
         let damage = self.each_segment(|segment, reader| {
             let search = |row: &Row| {
                 let lines = row.lines()?;
@@ -33,8 +50,7 @@ impl Reading {
                     let from = memchr::memrchr(b'\n', &lines[..at]).map_or(0, |newline| newline + 1);
                     Some(Unverified::parse(lines[from..].split(|byte| *byte == b'\n').next()?).ok()?.claimed())
                 });
-                let matches = receipts.filter(|receipt| receipt.id.0.simple().to_string().starts_with(digits));
-                Ok(matches.map(|it| Located { id: it.id, segment: segment.number, sequence: it.sequence() }).collect())
+                Ok(receipts.filter_map(|receipt| located(&receipt, segment.number, digits)).collect())
             };
             loop {
                 let rows = reader.next_rows(Period::ALWAYS)?;
@@ -48,6 +64,18 @@ impl Reading {
     }
 
     pub fn with_receipt<T>(&self, at: Located, take: impl FnOnce(&Page, &Covered) -> Result<T>) -> Result<T> {
+        if self.is_bundle {
+            let (mut take, mut taken) = (Some(take), None);
+            self.visit_while(|visit| {
+                if let Visit::Page(page) = visit
+                    && let Some(covered) = page.receipts.iter().find(|covered| covered.receipt.id == at.id)
+                {
+                    taken = take.take().map(|take| take(page, covered)).transpose()?;
+                }
+                Ok(take.is_some())
+            })?;
+            return taken.ok_or_else(|| anyhow::anyhow!("the bundle changed while it was read"));
+        }
         let read = || {
             let mut reader = self.ledger.read(at.segment)?;
             let segment = self.describe(at.segment, &mut reader)?;
@@ -117,6 +145,14 @@ impl Reading {
         })?;
         Ok(())
     }
+}
+
+fn located(receipt: &Receipt, segment: SegmentNumber, digits: &str) -> Option<Located> {
+    receipt.id.0.simple().to_string().starts_with(digits).then(|| Located {
+        id: receipt.id,
+        segment,
+        sequence: receipt.sequence(),
+    })
 }
 
 /// A receipt in the first row with anything from this time on.

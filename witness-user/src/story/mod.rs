@@ -1,6 +1,7 @@
 //! From a ledger to what a person asks of it. Returns data, and checks no signature: that is `audit`'s job.
 
 mod account;
+mod bundle;
 mod commands;
 mod contacts;
 mod cursor;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Filter, Segment};
 use crate::event::{Event, Label};
-use crate::ledger::{ReadError, Row};
+use crate::ledger::{ReadError, Row, Stored};
 use crate::receipt::block::Numbered;
 use crate::receipt::seal::{DataKey, Unsealed};
 use crate::receipt::{Digest, Receipt, Unverified};
@@ -13,16 +13,25 @@ use crate::receipt::{Digest, Receipt, Unverified};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Withheld {
     NoSecret,
-    /// The data key is gone, is wrapped to another key, or does not open the value.
+    /// The data key is wrapped to another key, or does not open the value.
     Unopenable,
+    NoDataKey,
+    NotBundled,
     Discarded,
 }
 
 pub type Disclosure = Result<crate::event::Arguments, Withheld>;
 
+#[derive(Clone)]
+pub(super) enum Opener {
+    Key(Arc<DataKey>),
+    /// A bundle has arguments in clear, or not at all.
+    InClear,
+}
+
 /// An exec's arguments, not yet opened.
 pub struct Sealed {
-    key: Result<Arc<DataKey>, Withheld>,
+    key: Result<Opener, Withheld>,
     sequence: u64,
     ciphertext: Vec<u8>,
     commitment: Digest,
@@ -32,7 +41,12 @@ pub struct Sealed {
 
 impl Sealed {
     pub fn open(&self) -> Disclosure {
-        match self.key.clone()?.unseal(self.sequence, &self.ciphertext, self.commitment) {
+        let unsealed = match self.key.clone()? {
+            Opener::Key(key) => key.unseal(self.sequence, &self.ciphertext, self.commitment),
+            Opener::InClear if self.ciphertext.is_empty() => return Err(Withheld::NotBundled),
+            Opener::InClear => Unsealed::of(&self.ciphertext, self.commitment),
+        };
+        match unsealed {
             Some(Unsealed::Arguments(arguments)) => Ok(arguments),
             Some(Unsealed::Discarded) => Err(Withheld::Discarded),
             None => Err(Withheld::Unopenable),
@@ -85,8 +99,11 @@ impl<'a> Recorded<'a> {
 impl<'a> Page<'a> {
     /// Calls that cannot pass the filter may be left out.
     pub(super) fn of(segment: &'a Segment, row: &Row, filter: &Filter) -> Result<Self, ReadError> {
-        let batch = row.unpack()?;
-        let receipts = batch.receipts()?.into_iter().map(|stored| {
+        Self::of_stored(segment, row.unpack()?.receipts()?, filter)
+    }
+
+    pub(super) fn of_stored(segment: &'a Segment, all: Vec<Stored>, filter: &Filter) -> Result<Self, ReadError> {
+        let receipts = all.into_iter().map(|stored| {
             let receipt =
                 Unverified::parse(stored.line).map_err(|fault| ReadError::Damaged(fault.to_string()))?.claimed();
             let mut events = Vec::new();

@@ -2,14 +2,17 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
+use super::page::Opener;
 use super::{Filter, Page, Withheld};
 use crate::audit::Ending;
 use crate::event::{Label, Time};
+use crate::ledger::foreign::FileKind;
 use crate::ledger::{Ledger, ReadError, Row, SegmentReader};
 use crate::receipt::seal::{DataKey, DisclosureSecret};
 use crate::receipt::{SegmentNumber, Start};
@@ -18,7 +21,9 @@ use crate::rules::{Rule, Rules};
 #[derive(Clone)]
 pub struct Reading {
     pub ledger: Ledger,
+    /// None for a bundle.
     pub segments: Vec<SegmentNumber>,
+    pub(super) is_bundle: bool,
     /// What cannot pass it may be skipped unread.
     pub filter: Filter,
     pub secret: Option<DisclosureSecret>,
@@ -37,8 +42,8 @@ pub struct Segment {
     pub ending: Ending,
     /// The text of the rules in force.
     pub rules: Vec<u8>,
-    parsed_rules: OnceLock<Option<Rules>>,
-    pub(super) key: Result<Arc<DataKey>, Withheld>,
+    pub(super) parsed_rules: OnceLock<Option<Rules>>,
+    pub(super) key: Result<Opener, Withheld>,
 }
 
 impl Segment {
@@ -55,15 +60,22 @@ pub enum Visit<'a> {
 }
 
 impl Reading {
-    /// All of a ledger, with nothing unsealed.
+    /// All of a ledger or a bundle, with nothing unsealed.
     pub fn of(ledger: Ledger) -> Result<Self> {
+        let is_bundle = FileKind::of(ledger.directory())? == Some(FileKind::Bundle);
         Ok(Self {
-            segments: ledger.existing_segments()?,
+            segments: if is_bundle { Vec::new() } else { ledger.existing_segments()? },
+            is_bundle,
             ledger,
             filter: Filter::default(),
             secret: None,
             first_receipts: BTreeMap::new(),
         })
+    }
+
+    /// It has no index, so every question is answered by a visit.
+    pub fn bundle(&self) -> Option<&Path> {
+        self.is_bundle.then(|| self.ledger.directory())
     }
 
     /// The labels that what was typed can mean: a whole label, its last part with or without `.service`, or a uid.
@@ -72,7 +84,15 @@ impl Reading {
             |segment: &SegmentNumber| self.ledger.read(*segment).and_then(|mut reader| reader.claimed_first()).ok();
         let segments = self.segments.iter().filter(|_| !typed.is_empty());
         let starts = segments.filter_map(first).filter_map(|first| first.issuer.runtime.witness.start);
-        let known: BTreeSet<_> = starts.flat_map(|start| start.scopes).collect();
+        let mut known: BTreeSet<_> = starts.flat_map(|start| start.scopes).collect();
+        if self.is_bundle && !typed.is_empty() {
+            self.visit(|visit| {
+                if let Visit::Begin(segment) = visit {
+                    known.extend(segment.start.scopes.iter().cloned());
+                }
+                Ok(())
+            })?;
+        }
         let mut meant = Vec::new();
         for typed in typed.iter().map(|typed| typed.trim_end_matches('/')) {
             let is_meant = |label: &&Label| {
@@ -101,6 +121,12 @@ impl Reading {
             goes_on.set(goes_on.get() && visitor(visit).map_err(ReadError::Unreadable)?);
             Ok(())
         };
+        if let Some(path) = self.bundle() {
+            return match super::bundle::visit(path, &self.filter, visitor) {
+                Err(ReadError::Unreadable(error)) => Err(error),
+                visited => Ok(visited.err().map(|damaged| damaged.in_file(path))),
+            };
+        }
         self.each_segment(|segment, reader| {
             visitor(Visit::Begin(segment))?;
             self.first_receipts.get(&segment.number).into_iter().for_each(|first| reader.seek(*first));
@@ -132,7 +158,7 @@ impl Reading {
         &self,
         mut take: impl FnMut(&Segment, &mut SegmentReader) -> Result<(), ReadError>,
     ) -> Result<Option<anyhow::Error>> {
-        let mut damage = Ledger::first_hole(&self.ledger.segments()?);
+        let mut damage = if self.is_bundle { None } else { self.ledger.first_hole()? };
         for &number in &self.segments {
             match self
                 .ledger
@@ -149,23 +175,24 @@ impl Reading {
 
     pub(super) fn describe(&self, number: SegmentNumber, reader: &mut SegmentReader) -> Result<Segment, ReadError> {
         let (first, last) = (reader.claimed_first()?, reader.claimed_last()?);
-        let start = first.statement().start.as_deref().ok_or_else(|| ReadError::Damaged("it has no start".into()))?;
+        let (start, rules) = reader.claimed_start()?;
         let key = match &self.secret {
             _ if start.discard_arguments => Err(Withheld::Discarded),
             None => Err(Withheld::NoSecret),
             Some(secret) => (self.ledger.wrapped_key(number).map_err(ReadError::Unreadable)?)
-                .and_then(|wrapped| DataKey::unwrap(&wrapped, secret, &first.subject.chain.chain_id))
-                .map(Arc::new)
-                .ok_or(Withheld::Unopenable),
+                .ok_or(Withheld::NoDataKey)
+                .and_then(|it| DataKey::unwrap(&it, secret, &first.subject.chain.chain_id).ok_or(Withheld::Unopenable))
+                .map(|key| Opener::Key(Arc::new(key))),
         };
         Ok(Segment {
             number,
-            start: start.clone(),
+
             started: first.action().timestamp,
             ended: last.issuance_date,
             live: reader.was_live(),
-            ending: Ending::of(start, first.action().timestamp, &last, reader.was_live()),
-            rules: reader.row_of(1)?.unpack()?.receipts()?[0].body.to_vec(),
+            ending: Ending::of(&start, first.action().timestamp, &last, reader.was_live()),
+            start,
+            rules,
             parsed_rules: OnceLock::new(),
             key,
         })

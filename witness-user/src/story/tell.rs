@@ -38,6 +38,7 @@ impl Story {
 
 impl Reading {
     pub fn tell(&self, depth: Depth) -> Result<Story> {
+        let depth = if self.is_bundle { Depth::Whole } else { depth };
         let (mut overview, mut damage) = if depth == Depth::Whole { Default::default() } else { self.overview()? };
         let (mut commands, mut earlier) = (Commands::default(), 0);
         match depth {

@@ -55,6 +55,8 @@ impl Discloser {
         let explain = |why: &Withheld| match why {
             Withheld::NoSecret => format!("arguments are sealed: sudo shows them, with disclosure.key in {keys}"),
             Withheld::Unopenable => format!("some arguments do not open with the disclosure.key in {keys}"),
+            Withheld::NoDataKey => "some arguments are gone with their data key".into(),
+            Withheld::NotBundled => "some arguments are not in the bundle".into(),
             Withheld::Discarded => "some arguments were not kept: they were recorded with --discard-arguments".into(),
         };
         let mut withheld = self.withheld.lock().unwrap_or_else(PoisonError::into_inner);

@@ -2,6 +2,7 @@
 
 mod account;
 pub mod arguments;
+pub mod audit;
 pub mod brief;
 mod calls;
 pub mod contacts;
@@ -23,7 +24,7 @@ use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 
 use crate::event::{Exit, Period, Time};
-use crate::receipt::Unwatched;
+use crate::receipt::{SegmentNumber, Unwatched};
 pub use heading::Teller;
 
 /// Shows times in the local zone.
@@ -76,6 +77,22 @@ pub fn counted(count: u64, noun: &str) -> String {
 
 pub fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// Such as "segments 1-3, 7". They are in order.
+pub fn segments(all: &[SegmentNumber]) -> String {
+    let run = |run: &[SegmentNumber]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => joined(run),
+    };
+    match all {
+        [] => "no segment".into(),
+        [only] => format!("segment {only}"),
+        _ => format!(
+            "segments {}",
+            some(Vec::from_iter(all.chunk_by(|one, next| one.0 + 1 == next.0).map(run)).into_iter(), 20)
+        ),
+    }
 }
 
 pub fn duration(microseconds: u64) -> String {

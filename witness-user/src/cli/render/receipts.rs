@@ -1,7 +1,7 @@
 //! The chain itself: a table of receipts, or one in full.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
+
 use std::io::Write;
 
 use anyhow::Result;
@@ -10,27 +10,57 @@ use super::{Clock, calls, counted, joined, number};
 use crate::cli::terminal::{BOLD, DIM, risk_style};
 use crate::event::{Detail, Event, Label, Period, Status, Text, Time};
 use crate::receipt::block::Numbered;
-use crate::receipt::{Receipt, SegmentNumber, ShortId, Start};
+use crate::receipt::foreign::Foreign;
+use crate::receipt::{Receipt, SegmentNumber, Start};
 use crate::rules::Risk;
-use crate::story::{Covered, Page};
+use crate::story::{Covered, Filter, Page};
 
 /// A longer target pushes only its own row's time to the right.
 const TARGET_COLUMN: usize = 60;
 
 #[derive(Default)]
 pub struct Table {
-    rows: Vec<Row>,
+    pub rows: Vec<Row>,
 }
 
-struct Row {
-    segment: SegmentNumber,
+pub struct Row {
+    chain: Chain,
     sequence: u64,
-    id: ShortId,
+    id: Label,
     action: Label,
     risk: Risk,
-    status: Status,
+    status: Label,
     target: String,
     time: Time,
+}
+
+#[derive(PartialEq, Eq)]
+enum Chain {
+    Segment(SegmentNumber),
+    Foreign(Label),
+}
+
+impl Row {
+    pub fn of_foreign(receipt: &Foreign) -> Result<Self, String> {
+        let id = receipt.text("/id");
+        Ok(Self {
+            chain: Chain::Foreign(receipt.position.chain_id.clone()),
+            sequence: receipt.position.sequence,
+            id: Label::new(id.strip_prefix("urn:receipt:").unwrap_or(id).split('-').next().unwrap_or_default()),
+            action: Label::new(receipt.action("type")),
+            risk: *Risk::ALL
+                .iter()
+                .find(|risk| risk.word() == receipt.action("risk_level"))
+                .ok_or("it has no risk level")?,
+            status: Label::new(receipt.status()),
+            target: Label::new(receipt.text("/credentialSubject/action/target/resource")).to_string(),
+            time: receipt.action("timestamp").parse::<jiff::Timestamp>().map_err(|_| "it has no time")?.into(),
+        })
+    }
+
+    pub fn passes(&self, filter: &Filter) -> Option<bool> {
+        filter.passes_foreign(self.action.as_str(), self.risk, self.status.as_str(), self.time)
+    }
 }
 
 impl Table {
@@ -43,12 +73,12 @@ impl Table {
             .filter(|events| *events > 1)
             .map(|events| format!("({})", counted(events, "event")));
         self.rows.push(Row {
-            segment,
+            chain: Chain::Segment(segment),
             sequence: receipt.sequence(),
-            id: receipt.id.short(),
+            id: Label::new(receipt.id.short()),
             action: action.name.clone(),
             risk: action.risk,
-            status: receipt.subject.outcome.status,
+            status: Label::new(receipt.subject.outcome.status),
             target: resource.into_iter().chain(events).collect::<Vec<_>>().join(" "),
             time: action.timestamp,
         });
@@ -56,15 +86,22 @@ impl Table {
 
     pub fn write(&self, output: &mut impl Write) -> Result<()> {
         writeln!(output, "{BOLD}{}{BOLD:#}", counted(self.rows.len() as u64, "receipt"))?;
-        writeln!(output, "Risk:    {}", self.totals(Risk::ALL, |row| row.risk))?;
-        writeln!(output, "Status:  {}", self.totals(Status::ALL, |row| row.status))?;
+        writeln!(output, "Risk:    {}", self.totals(Risk::ALL.iter().map(|it| it.word()), |row| row.risk.word()))?;
+        writeln!(
+            output,
+            "Status:  {}",
+            self.totals(Status::ALL.iter().map(|it| it.word()), |row| row.status.as_str())
+        )?;
         let widest = |least: usize, width: fn(&Row) -> usize| self.rows.iter().map(width).fold(least, usize::max);
         let sequence = widest(1, |row| row.sequence.to_string().len());
         let action = widest(6, |row| row.action.as_str().len()).min(TARGET_COLUMN);
         let target = widest(6, |row| row.target.chars().count()).min(TARGET_COLUMN);
         let clock = Clock::local();
-        for rows in self.rows.chunk_by(|one, other| one.segment == other.segment) {
-            writeln!(output, "\n{BOLD}Segment {}{BOLD:#}", rows[0].segment)?;
+        for rows in self.rows.chunk_by(|one, other| one.chain == other.chain) {
+            match &rows[0].chain {
+                Chain::Segment(segment) => writeln!(output, "\n{BOLD}Segment {segment}{BOLD:#}"),
+                Chain::Foreign(id) => writeln!(output, "\n{BOLD}Chain {id}{BOLD:#}"),
+            }?;
             let titles = format!("{:>sequence$}  {:<action$}  RISK      STATUS   {:<target$}", "#", "ACTION", "TARGET");
             writeln!(output, "{DIM}{titles}  {:<27}  ID{DIM:#}", "TIME")?;
             for row in rows {
@@ -87,10 +124,12 @@ impl Table {
         Ok(())
     }
 
-    fn totals<T: Ord + Copy + Display>(&self, all: &[T], of: fn(&Row) -> T) -> String {
-        let mut counts: BTreeMap<T, u64> = all.iter().map(|value| (*value, 0)).collect();
+    /// The usual values first, even with no rows.
+    fn totals<'a>(&'a self, usual: impl Iterator<Item = &'a str>, of: fn(&Row) -> &str) -> String {
+        let mut counts = BTreeMap::<_, u64>::new();
         self.rows.iter().for_each(|row| *counts.entry(of(row)).or_default() += 1);
-        counts.iter().map(|(value, count)| format!("{} {value}", number(*count))).collect::<Vec<_>>().join(", ")
+        let usual = Vec::from_iter(usual.map(|value| (value, counts.remove(value).unwrap_or(0))));
+        joined(usual.into_iter().chain(counts).map(|(value, count)| format!("{} {}", number(count), Label::new(value))))
     }
 }
 
@@ -120,6 +159,9 @@ pub fn write_full(output: &mut impl Write, page: &Page, covered: &Covered) -> Re
             .iter()
             .map(|stop| ("Recorder", if stop.continued { "went on in a new segment" } else { "stopped" }.to_owned())),
     );
+    fields.extend(receipt.subject.key_rotation.as_ref().map(|it| ("New key", it.new_fingerprint().to_string())));
+    fields.extend((!statement.forget.is_empty()).then(|| ("Forgotten", super::segments(&statement.forget))));
+    fields.extend(statement.prune.iter().map(|pruned| ("Pruned", format!("all through segment {}", pruned.through))));
     fields.iter().try_for_each(|(name, value)| writeln!(output, "{BOLD}{name:<11}{BOLD:#} {value}"))?;
 
     if statement.start.is_some() {

@@ -13,6 +13,7 @@ use crate::ledger::{Ledger, ReadError};
 /// So much is verified in about a second.
 const QUICK_RECEIPTS: u64 = 25_000;
 const QUICK_EVENTS: u64 = 750_000;
+const QUICK_CHECKPOINTS: usize = 1000;
 
 pub struct Headline {
     pub outcome: Outcome,
@@ -34,14 +35,14 @@ impl fmt::Display for Headline {
 
 impl Headline {
     pub fn of(verdict: &Verdict) -> Self {
-        let size = format!(
-            "{} and {} in {}",
-            counted(verdict.receipts, "receipt"),
-            counted(verdict.events, "event"),
-            counted(verdict.segments, "segment")
-        );
+        let (receipts, events) = (counted(verdict.receipts, "receipt"), counted(verdict.events, "event"));
+        let size = match verdict.is_foreign {
+            true => format!("{receipts} in {}", counted(verdict.segments, "chain")),
+            false => format!("{receipts} and {events} in {}", counted(verdict.segments, "segment")),
+        };
         let (title, rest) = match verdict.outcome() {
-            Outcome::Proven => ("Intact and complete", format!(": {size}.")),
+            Outcome::Proven if verdict.is_complete() => ("Intact and complete", format!(": {size}.")),
+            Outcome::Proven => ("Intact, but only a selection", format!(": {size}.")),
             Outcome::Unproven if verdict.is_intact() => ("Intact, but not proven complete", format!(": {size}.")),
             Outcome::Unproven => ("Unproven", format!(": nothing was found altered in {size}.")),
             Outcome::Altered => {
@@ -60,7 +61,7 @@ impl Headline {
             rest: format!(", so what follows may be false: {reason}. Run `witness verify`."),
         };
         let checked = question.and_then(|question| {
-            if !is_small(&question.ledger)? {
+            if question.ledger.directory().is_dir() && !is_small(&question.ledger)? {
                 let checked = match audit::check_ends(&question)? {
                     Ends::Signed => "only its ends were checked, and match their signed heads",
                     Ends::Unchecked => "it was not checked",
@@ -93,5 +94,5 @@ fn is_small(ledger: &Ledger) -> Result<bool> {
             return Ok(false);
         }
     }
-    Ok(true)
+    Ok(ledger.checkpoints()?.0.len() <= QUICK_CHECKPOINTS)
 }

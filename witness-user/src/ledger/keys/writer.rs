@@ -1,8 +1,8 @@
-//! The keys that a recorder needs, made on first start and never replaced.
+//! The keys that a recorder needs, made on first start.
 
 use std::fs::File;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use aws_lc_rs::signature::Ed25519KeyPair;
@@ -11,21 +11,24 @@ use ed25519_dalek::{Signature, SignatureError, SigningKey};
 use hpke::{Deserializable, Serializable};
 
 use super::{
-    DISCLOSURE_SECRET, Keys, PUBLIC_TAG, SECRET_TAG, SIGNING_PUBLIC, X25519_SECRET_PREFIX, encode, identity_pem,
-    read_key,
+    DISCLOSURE_SECRET, Keys, POST_QUANTUM_PUBLIC, PUBLIC_TAG, SECRET_TAG, SIGNING_PUBLIC, X25519_SECRET_PREFIX, encode,
+    identity_pem, post_quantum_pem, read_key,
 };
 use crate::event::Label;
 use crate::ledger::access::{self, Mode};
 use crate::receipt::seal::{DisclosurePublic, DisclosureSecret, public_half};
-use crate::receipt::{Digest, Entropy, Signer};
+use crate::receipt::{Digest, Entropy, Lineage, PostQuantumSigner, Signer, Signers};
 
-const SIGNING_SECRET: &str = "witness.key";
+pub(super) const SIGNING_SECRET: &str = "witness.key";
+pub(super) const POST_QUANTUM_SECRET: &str = "witness-pq.key";
 const DISCLOSURE_PUBLIC: &str = "disclosure.pub";
 /// RFC 8410: what comes before the 32 bytes of an X25519 key in SPKI.
 const X25519_PUBLIC_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x6e\x03\x21\x00";
 
 pub struct WriterKeys {
-    pub signer: Signer,
+    pub signers: Signers,
+    /// It ends with the signers' keys.
+    pub lineage: Lineage,
     pub disclosure: DisclosurePublic,
 }
 
@@ -74,15 +77,20 @@ impl Keys {
 
     /// Reads the keys, and makes those that are missing once the others have proved sound. Each private half is
     /// written before its public one, so a crash between them loses nothing.
-    pub fn for_writing(&self, _: &KeysLock, entropy: &mut impl Entropy) -> Result<WriterKeys> {
+    pub fn for_writing(&self, lock: &KeysLock, entropy: &mut impl Entropy) -> Result<WriterKeys> {
+        self.finish_rotation(lock)?;
         let path = |name| self.directory.join(name);
-        for secret in [SIGNING_SECRET, DISCLOSURE_SECRET].map(path) {
+        for secret in [SIGNING_SECRET, POST_QUANTUM_SECRET, DISCLOSURE_SECRET].map(path) {
             let exposed = secret.metadata().is_ok_and(|file| file.mode() & 0o007 != 0 || file.mode() & 0o020 != 0);
             ensure!(!exposed, "{} is open to other users: run `chmod 600` on it", secret.display());
         }
-        let signing = read_key(&path(SIGNING_SECRET), SECRET_TAG, "an Ed25519 private key", |der| {
-            SigningKey::from_pkcs8_der(der).ok()
-        })?;
+        let classical = read_signer(&path(SIGNING_SECRET))?;
+        let post_quantum = read_key(
+            &path(POST_QUANTUM_SECRET),
+            SECRET_TAG,
+            "an ML-DSA-65 private key",
+            PostQuantumSigner::from_pkcs8,
+        )?;
         let disclosure = read_key(&path(DISCLOSURE_PUBLIC), PUBLIC_TAG, "an X25519 public key", |der| {
             DisclosurePublic::from_bytes(der.strip_prefix(X25519_PUBLIC_PREFIX)?).ok()
         })?;
@@ -90,34 +98,53 @@ impl Keys {
         let mismatch = |secret, public| {
             format!("{} is not the private half of {public}: restore it from a good copy", path(secret).display())
         };
-        match (&signing, &identity) {
-            (None, Some(_)) => bail!("{} is missing: restore it from a good copy", path(SIGNING_SECRET).display()),
-            (Some(secret), Some(public)) if secret.verifying_key() != *public.key() => {
-                bail!(mismatch(SIGNING_SECRET, SIGNING_PUBLIC))
+        let halves = [
+            (
+                SIGNING_SECRET,
+                SIGNING_PUBLIC,
+                classical.as_ref().map(|it| identity_pem(it.identity())),
+                identity.as_ref().map(identity_pem),
+            ),
+            (
+                POST_QUANTUM_SECRET,
+                POST_QUANTUM_PUBLIC,
+                post_quantum.as_ref().map(|it| post_quantum_pem(it.key())),
+                self.post_quantum()?.as_ref().map(post_quantum_pem),
+            ),
+        ];
+        for (secret, public, derived, stored) in halves {
+            match (derived, stored) {
+                (None, Some(_)) => bail!("{} is missing: restore it from a good copy", path(secret).display()),
+                (Some(derived), Some(stored)) if derived != stored => bail!(mismatch(secret, public)),
+                _ => {}
             }
-            _ => {}
         }
         if let (Some(secret), Some(public)) = (&disclosure_secret, &disclosure) {
             ensure!(public_half(secret) == *public, mismatch(DISCLOSURE_SECRET, DISCLOSURE_PUBLIC));
         }
 
-        let signing = signing.map_or_else(|| self.make_signing_key(entropy), Ok)?;
-        let public = signing.verifying_key();
-        let pair = Ed25519KeyPair::from_seed_and_public_key(signing.as_bytes(), public.as_bytes())?;
-        let signer = Signer::new(AwsLcKey(pair), public);
-        if identity.is_none() {
-            access::create(&path(SIGNING_PUBLIC), identity_pem(signer.identity()).as_bytes(), Mode::Public)?;
+        let (new, [classical_pem, post_quantum_secret_pem]) = new_signers(entropy)?;
+        let signers = Signers {
+            classical: classical.unwrap_or(new.classical),
+            post_quantum: post_quantum.unwrap_or(new.post_quantum),
+        };
+        let files = [
+            (SIGNING_SECRET, classical_pem, Mode::Secret),
+            (POST_QUANTUM_SECRET, post_quantum_secret_pem, Mode::Secret),
+            (POST_QUANTUM_PUBLIC, post_quantum_pem(signers.post_quantum.key()), Mode::Public),
+            (SIGNING_PUBLIC, identity_pem(signers.classical.identity()), Mode::Public),
+        ];
+        for (name, pem, mode) in files.into_iter().filter(|(name, ..)| !path(name).exists()) {
+            access::create(&path(name), pem.as_bytes(), mode)?;
         }
         let disclosure = disclosure.map_or_else(|| self.make_disclosure_key(disclosure_secret, entropy), Ok)?;
-        Ok(WriterKeys { signer, disclosure })
-    }
-
-    fn make_signing_key(&self, entropy: &mut impl Entropy) -> Result<SigningKey> {
-        let key = SigningKey::from_bytes(&entropy.array());
-        // OpenSSL does not read the form that includes the public half.
-        let der = KeypairBytes { secret_key: key.to_bytes(), public_key: None }.to_pkcs8_der()?;
-        self.store(SIGNING_SECRET, SECRET_TAG, der.as_bytes(), Mode::Secret)?;
-        Ok(key)
+        let lineage = Lineage::from(signers.generation()).through(&self.rotations().read()?);
+        ensure!(
+            *lineage.last() == signers.generation(),
+            "{} was retired by a rotation: restore the latest keys",
+            path(SIGNING_SECRET).display()
+        );
+        Ok(WriterKeys { signers, lineage, disclosure })
     }
 
     fn make_disclosure_key(
@@ -141,4 +168,23 @@ impl Keys {
     fn store(&self, name: &str, tag: &str, der: &[u8], mode: Mode) -> Result<()> {
         access::create(&self.directory.join(name), encode(tag, der).as_bytes(), mode)
     }
+}
+
+fn signer(key: &SigningKey) -> Option<Signer> {
+    let public = key.verifying_key();
+    let pair = Ed25519KeyPair::from_seed_and_public_key(key.as_bytes(), public.as_bytes()).ok()?;
+    Some(Signer::new(AwsLcKey(pair), public))
+}
+
+pub(super) fn read_signer(path: &Path) -> Result<Option<Signer>> {
+    read_key(path, SECRET_TAG, "an Ed25519 private key", |der| signer(&SigningKey::from_pkcs8_der(der).ok()?))
+}
+
+/// With the text of the two private keys' files.
+pub(super) fn new_signers(entropy: &mut impl Entropy) -> Result<(Signers, [String; 2])> {
+    let (key, post_quantum) = (SigningKey::from_bytes(&entropy.array()), PostQuantumSigner::from_seed(entropy.array()));
+    // OpenSSL does not read the form that includes the public half.
+    let der = KeypairBytes { secret_key: key.to_bytes(), public_key: None }.to_pkcs8_der()?;
+    let (classical, other_der) = signer(&key).zip(post_quantum.to_pkcs8()).context("cannot make a key")?;
+    Ok((Signers { classical, post_quantum }, [der.as_bytes(), &other_der].map(|der| encode(SECRET_TAG, der))))
 }

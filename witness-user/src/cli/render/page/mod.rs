@@ -41,7 +41,10 @@ impl Page {
     pub fn of(story: &Story, verdict: &Verdict, filter: &Filter, teller: &Teller, places: &Places) -> Self {
         let (overview, plain) = (&story.overview, |line: String| strip_str(&line).to_string());
         let (outline, trees) = data::of(story, teller);
-        let reasons = verdict.reasons.iter().filter(|reason| reason.check != crate::audit::Check::Completeness);
+        let reasons = verdict
+            .reasons
+            .iter()
+            .filter(|it| it.outcome != Outcome::Proven && it.check != crate::audit::Check::Completeness);
         let caveats = summary::caveats(overview, filter, usize::MAX, &teller.clock).into_iter().map(plain);
         Self {
             headline: Headline::of(verdict),

@@ -1,0 +1,266 @@
+//! Checking a bundle: each receipt against its key, its body and its segment's checkpoint.
+
+use anyhow::Result;
+use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
+
+use crate::audit::anchors::Marks;
+use crate::audit::batch::{self, Failure, Sound};
+use crate::audit::checkpoints::{Inspector, Signed};
+use crate::audit::{Check, Outcome, Question, Reason, Verdict, completeness, confessed};
+use crate::event::{Kind, Period};
+use crate::ledger::bundle::{Bytes, Header, Item, Line, Reader};
+use crate::ledger::{MAX_ROTATIONS, ReadError, Stored, StoredCheckpoint};
+use crate::receipt::seal::Unsealed;
+use crate::receipt::{Checkpoint, Identity, Lineage, Note, Receipt, Rotation, SegmentNumber, Unverified, Verified};
+
+/// Lines are checked together until they hold this many receipts, so that small batches use every core too.
+const RECEIPTS_AT_ONCE: usize = 512;
+const BYTES_AT_ONCE: usize = 4 << 20;
+
+pub fn verify(question: &Question) -> Result<Verdict> {
+    let path = question.ledger.directory();
+    let (header, mut reader) = Reader::open(path).map_err(|error| error.in_file(path))?;
+    let mut verdict = Verdict::under(question.trusted.as_ref());
+    let rotations = header.rotations.iter().take(MAX_ROTATIONS).filter_map(|note| Rotation::open(note.as_bytes()));
+    let lineage = match &question.trusted {
+        Some(trusted) => trusted.clone(),
+        None => verdict.distrust(claimed_issuer(question)?),
+    };
+    let lineage = lineage.through(&Vec::from_iter(rotations));
+    let inspector = Inspector::new(question, lineage.clone(), header.ledger, &mut verdict.reasons);
+    let mut audit = Audit { question, header, lineage, verdict, inspector, part: None, waiting: Vec::new() };
+    let broken = audit.read(&mut reader).err();
+    let Audit { header, mut verdict, inspector, .. } = audit;
+    (verdict.good, verdict.is_excerpt) = (verdict.receipts, true);
+    verdict.reasons.extend(broken);
+    for segment in inspector.held.keys() {
+        verdict.reasons.push(Reason::unproven(Check::Anchors, Some(*segment), "it is not in the bundle"));
+    }
+    match header.period {
+        Some(period) => {
+            verdict.note(format_args!("It is a bundle of the time from {} to {}.", period.from, period.until))
+        }
+        None => {
+            let text = "It is a bundle of chosen receipts, and says nothing of any others.";
+            verdict.reasons.push(Reason::new(Outcome::Proven, Check::Completeness, text));
+        }
+    }
+    inspector.conclude(&mut verdict);
+    Ok(verdict)
+}
+
+fn claimed_issuer(question: &Question) -> Result<Identity> {
+    let path = question.ledger.directory();
+    let find = || {
+        let (_, mut reader) = Reader::open(path)?;
+        while let Some(line) = reader.next_line()? {
+            let Line::Receipts(items) = line else { continue };
+            let first = items.first().and_then(|item| Unverified::parse(item.receipt.as_bytes()).ok());
+            if let Some(identity) = first.and_then(|first| Identity::from_did(first.claimed().issuer.id.as_str())) {
+                return Ok(identity);
+            }
+            break;
+        }
+        Err(ReadError::Damaged("it names no issuer".into()))
+    };
+    find().map_err(|error| error.in_file(path))
+}
+
+/// One segment of the bundle.
+struct Part {
+    latest: Checkpoint,
+    /// The checkpoints that the latest extends, itself among them.
+    earlier: Vec<Checkpoint>,
+    marks: Marks,
+    /// The last receipt so far, and whether it came with its body.
+    last: Option<(Verified, bool)>,
+}
+
+struct Audit<'a> {
+    question: &'a Question,
+    header: Header,
+    lineage: Lineage,
+    verdict: Verdict,
+    inspector: Inspector<'a>,
+    part: Option<Part>,
+    waiting: Vec<Item>,
+}
+
+fn malformed(why: impl std::fmt::Display) -> Reason {
+    Reason::new(Outcome::Altered, Check::Format, why)
+}
+
+impl Audit<'_> {
+    /// Stops at the first alteration.
+    fn read(&mut self, reader: &mut Reader) -> Result<(), Reason> {
+        let mut next = || reader.next_line().map_err(|error| malformed(error.in_file("the bundle".as_ref())));
+        loop {
+            match next()?.ok_or_else(|| malformed("the bundle is cut short"))? {
+                Line::Checkpoint { note, consistency, time_stamps, calendar_proofs } => {
+                    let plain = |tokens: Vec<Bytes>| tokens.into_iter().map(|token| token.0).collect();
+                    let (time_stamps, calendar_proofs) = (plain(time_stamps), plain(calendar_proofs));
+                    self.take_checkpoint(
+                        StoredCheckpoint { note: note.into(), time_stamps, calendar_proofs },
+                        &consistency.0,
+                    )?;
+                }
+                Line::Receipts(items) if !items.is_empty() => {
+                    self.waiting.extend(items);
+                    let parts = self.waiting.iter().flat_map(|item| item.body.iter().chain(&item.arguments));
+                    let bytes = parts.map(|part| part.0.len()).chain(self.waiting.iter().map(|it| it.receipt.len()));
+                    if self.waiting.len() >= RECEIPTS_AT_ONCE || bytes.sum::<usize>() >= BYTES_AT_ONCE {
+                        self.take_waiting()?;
+                    }
+                }
+                Line::End { receipts } => {
+                    self.end_part()?;
+                    let is_whole = receipts == self.verdict.receipts && receipts > 0 && next()?.is_none();
+                    let text =
+                        format!("the bundle should end after {receipts} receipts, and has {}", self.verdict.receipts);
+                    return if is_whole { Ok(()) } else { Err(Reason::new(Outcome::Altered, Check::Sequence, text)) };
+                }
+                _ => return Err(malformed("a line of the bundle is out of place")),
+            }
+        }
+    }
+
+    fn take_checkpoint(&mut self, stored: StoredCheckpoint, consistency: &[u8]) -> Result<(), Reason> {
+        let claimed = Note::parse(&stored.note).ok().as_ref().and_then(Checkpoint::claimed);
+        let segment = claimed.ok_or_else(|| malformed("a checkpoint is not one that Witness writes"))?.segment;
+        let signed = self.inspector.open(&stored, segment)?;
+        let checkpoint = signed.checkpoint;
+        let before = self.part.as_ref().map(|part| part.latest.segment);
+        if before != Some(segment) {
+            self.end_part()?;
+            let may_skip = self.header.period.is_none();
+            if before.is_some_and(|before| before > segment || !may_skip && before.0 + 1 != segment.0) {
+                return Err(Reason::altered(Check::Sequence, segment, "it does not follow the segment before it"));
+            }
+            self.part = Some(Part { latest: checkpoint, earlier: Vec::new(), marks: Marks::default(), last: None });
+        }
+        let Some(part) = self.part.as_mut().filter(|part| part.last.is_none() && self.waiting.is_empty()) else {
+            return Err(malformed("a checkpoint comes after its segment's receipts"));
+        };
+        // In descending order, so that copies of one cannot multiply the work.
+        let is_in_order = part
+            .earlier
+            .last()
+            .is_none_or(|later| (checkpoint.root.size, checkpoint.closed) < (later.root.size, later.closed));
+        if !is_in_order || !part.latest.root.extends(checkpoint.root, consistency) {
+            return Err(Reason::altered(Check::MerkleRoot, segment, "its checkpoints are not of one history"));
+        }
+        part.earlier.push(checkpoint);
+        let length = part.latest.root.size;
+        self.inspector.hold(signed, Some(checkpoint.root), length).map_or(Ok(()), Err)
+    }
+
+    fn take_waiting(&mut self) -> Result<(), Reason> {
+        let items = std::mem::take(&mut self.waiting);
+        let Some(part) = &mut self.part else {
+            return if items.is_empty() { Ok(()) } else { Err(malformed("receipts come before any checkpoint")) };
+        };
+        if part.last.is_none() {
+            part.marks = Marks::at(part.earlier.iter().map(|checkpoint| checkpoint.root.size));
+        }
+        let (latest, asked) = (part.latest, self.question.period);
+        for checked in items.par_iter().map(|item| check(item, latest, &self.lineage)).collect::<Vec<_>>() {
+            let next = part.last.as_ref().map_or(1, |(last, _)| last.receipt().sequence() + 1);
+            let altered = |check, why: String| Reason::altered(check, latest.segment, why).at(next);
+            let (verified, sound) = checked.map_err(|(check, why)| altered(check, why))?;
+            let receipt = verified.receipt();
+            if !follows(receipt, sound.is_some(), part.last.as_ref(), self.header.period) {
+                return Err(altered(
+                    Check::Sequence,
+                    format!("it is missing: receipt {} comes next", receipt.sequence()),
+                ));
+            }
+            if let Some(Sound { tally, gaps, earliest, period, .. }) = &sound {
+                part.marks.add(receipt.sequence(), *earliest, receipt.issuance_date);
+                let is_asked = |it: Period| asked.overlaps(it) && self.header.period.is_none_or(|all| all.overlaps(it));
+                let gaps = gaps.iter().filter(|gap| is_asked(gap.period()));
+                self.verdict
+                    .reasons
+                    .extend(gaps.filter_map(|gap| completeness::gap(gap, latest.segment, receipt.sequence())));
+                self.verdict.reasons.extend(receipt.statement().start.as_deref().and_then(confessed));
+                self.verdict.receipts += 1;
+                self.verdict.events = self.verdict.events.saturating_add(tally.total(Kind::ALL));
+                if receipt.sequence() > 1 {
+                    self.verdict.add_recorded(*period);
+                }
+            }
+            part.last = Some((verified, sound.is_some()));
+        }
+        Ok(())
+    }
+
+    fn end_part(&mut self) -> Result<(), Reason> {
+        self.take_waiting()?;
+        let Some(Part { latest, earlier, marks, last }) = self.part.take() else { return Ok(()) };
+        let segment = latest.segment;
+        let (last, has_body) = last.ok_or_else(|| Reason::altered(Check::Sequence, segment, "it has no receipts"))?;
+        let (last, is_at_end) = (last.receipt(), last.receipt().sequence() == latest.root.size);
+        if let Some(period) = self.header.period.filter(|period| has_body || last.issuance_date <= period.until) {
+            if !is_at_end {
+                let text = "it is missing, though the bundle's period has not ended";
+                return Err(Reason::altered(Check::Sequence, segment, text).at(last.sequence() + 1));
+            }
+            if latest.closed && last.statement().stop.is_none() {
+                let text = "its recorder ended without warning, so later events may be missing";
+                self.verdict.reasons.push(Reason::unproven(Check::Completeness, Some(segment), text));
+            } else if !latest.closed && last.issuance_date < period.until {
+                self.verdict
+                    .note(format_args!("Segment {segment} was still open, and is covered to {}.", last.issuance_date));
+            }
+        }
+        for held in self.inspector.held.remove(&segment).unwrap_or_default() {
+            self.hold(held, latest, &earlier)?;
+        }
+        self.verdict.segments += 1;
+        self.inspector.timeline.add(segment, marks, Vec::new());
+        Ok(())
+    }
+
+    /// A bundle has too few receipts to work a root out from, so only one of the same size can be compared.
+    fn hold(&mut self, held: Signed, latest: Checkpoint, earlier: &[Checkpoint]) -> Result<(), Reason> {
+        let (segment, size): (SegmentNumber, _) = (latest.segment, held.checkpoint.root.size);
+        match earlier.iter().find(|checkpoint| checkpoint.root.size == size) {
+            Some(same) => return self.inspector.hold(held, Some(same.root), latest.root.size).map_or(Ok(()), Err),
+            None => {
+                let text =
+                    format!("the bundle has no checkpoint at receipt {size} to compare with the one that was kept");
+                self.verdict.reasons.push(Reason::unproven(Check::Anchors, Some(segment), text));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// In a bundle of a period, receipts may be left out only before one that was issued before the period.
+fn follows(receipt: &Receipt, has_body: bool, last: Option<&(Verified, bool)>, period: Option<Period>) -> bool {
+    let Some((last, _)) = last else { return has_body && receipt.sequence() == 1 };
+    let (sequence, next) = (receipt.sequence(), last.receipt().sequence() + 1);
+    match period {
+        None => has_body && sequence >= next,
+        Some(_) if has_body => sequence == next,
+        Some(period) if receipt.issuance_date < period.from => next == 2 && sequence >= next,
+        Some(period) => receipt.issuance_date > period.until && sequence == next,
+    }
+}
+
+fn check(item: &Item, latest: Checkpoint, lineage: &Lineage) -> Result<(Verified, Option<Sound>), Failure> {
+    let line = item.receipt.as_bytes();
+    let verified = Unverified::parse(line).and_then(|parsed| parsed.verify_in(lineage)).map_err(batch::failure)?;
+    let receipt = verified.receipt();
+    if !latest.root.includes(verified.hash().bytes(), receipt.sequence().wrapping_sub(1), &item.inclusion.0) {
+        return Err((Check::MerkleRoot, "its segment's checkpoint does not include it".into()));
+    }
+    let is_committed = |plaintext: &Bytes| Unsealed::of(&plaintext.0, receipt.statement().arguments?);
+    if item.arguments.as_ref().is_some_and(|plaintext| is_committed(plaintext).is_none()) {
+        return Err((Check::EventBlocks, "its arguments are not those it signs".into()));
+    }
+    let contents = |body: &Bytes| {
+        batch::check_contents(verified.clone(), &Stored { line, body: &body.0, sealed: &[] }, item.sealed)
+    };
+    let sound = item.body.as_ref().map(contents).transpose()?;
+    Ok((verified, sound.map(|(sound, _)| sound)))
+}

@@ -1,0 +1,228 @@
+//! Making a bundle. It takes no secret unless arguments go into it.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::ops::RangeInclusive;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::event::{Period, Time};
+use crate::ledger::bundle::{Bytes, Header, Item, Line, Writer};
+use crate::ledger::{Checkpoints, Ledger, ReadError, Row, SegmentReader, StoredCheckpoint};
+use crate::receipt::merkle::Tree;
+use crate::receipt::seal::{self, DataKey, DisclosureSecret};
+use crate::receipt::{Checkpoint, FORMAT, Note, SegmentNumber};
+
+pub enum Selection {
+    Period(Period),
+    Receipts(BTreeSet<(SegmentNumber, u64)>),
+}
+
+pub struct Packing<'a> {
+    pub ledger: &'a Ledger,
+    pub selection: Selection,
+    /// To put arguments in, in clear.
+    pub secret: Option<DisclosureSecret>,
+}
+
+#[derive(Default)]
+pub struct Packed {
+    pub receipts: u64,
+    /// Where the period was cut short, because no checkpoint covers what came later.
+    pub cut_at: Option<Time>,
+    /// Execs whose arguments were asked for, and are gone or do not open.
+    pub withheld: u64,
+}
+
+/// A segment, as far as its latest checkpoint goes.
+struct Part {
+    segment: SegmentNumber,
+    /// The latest first.
+    checkpoints: Vec<(Checkpoint, StoredCheckpoint)>,
+}
+
+impl Packing<'_> {
+    pub fn write(&self, output: impl Write) -> Result<Packed> {
+        let (mut packed, listed) = (Packed::default(), self.ledger.checkpoints()?);
+        let parts = self.parts(&listed, &mut packed)?;
+        let ledger = parts.first().context(UNCOVERED)?.checkpoints[0].0.ledger;
+        let period = match self.selection {
+            Selection::Period(period) => Some(self.clipped(period, &parts, packed.cut_at)?),
+            Selection::Receipts(_) => None,
+        };
+        let rotations =
+            self.ledger.rotations().notes()?.into_iter().map(String::from_utf8).collect::<Result<_, _>>()?;
+        let mut writer = Writer::new(output)?;
+        writer.write(&Line::Header(Header { format: FORMAT, ledger, period, rotations }))?;
+        for part in parts {
+            let segment = part.segment;
+            self.write_part(part, period, &mut writer, &mut packed).map_err(|error| error.in_segment(segment))?;
+        }
+        writer.write(&Line::End { receipts: packed.receipts })?;
+        writer.finish()?;
+        Ok(packed)
+    }
+
+    fn parts(&self, listed: &Checkpoints, packed: &mut Packed) -> Result<Vec<Part>> {
+        let mut parts = Vec::new();
+        for segment in self.segments()? {
+            let mut checkpoints = Vec::new();
+            for (name, tokens) in listed.of(segment).rev() {
+                let stored = self.ledger.checkpoint(name, tokens)?.context("a checkpoint was removed just now")?;
+                let claimed = Note::parse(&stored.note).ok().as_ref().and_then(Checkpoint::claimed);
+                checkpoints
+                    .push((claimed.with_context(|| format!("{name} is damaged: run `witness verify`"))?, stored));
+            }
+            let covered = checkpoints.first().map_or(0, |(latest, _)| latest.root.size);
+            match &self.selection {
+                Selection::Receipts(chosen) => {
+                    ensure!(chosen.iter().all(|it| it.0 != segment || it.1 <= covered), UNCOVERED)
+                }
+                Selection::Period(period) => {
+                    let uncovered = self.uncovered_from(segment, covered).map_err(|error| error.in_segment(segment))?;
+                    let cut_at = uncovered.filter(|time| *time <= period.until);
+                    packed.cut_at = packed.cut_at.into_iter().chain(cut_at).min();
+                }
+            }
+            if covered == 0 {
+                break;
+            }
+            parts.push(Part { segment, checkpoints });
+        }
+        Ok(parts)
+    }
+
+    /// For a period, from the first segment that has any of it to the last.
+    fn segments(&self) -> Result<Vec<SegmentNumber>> {
+        let period = match &self.selection {
+            Selection::Period(period) => *period,
+            Selection::Receipts(chosen) => {
+                return Ok(Vec::from_iter(BTreeSet::from_iter(chosen.iter().map(|it| it.0))));
+            }
+        };
+        if let Some(hole) = self.ledger.first_hole()? {
+            return Err(hole);
+        }
+        let mut overlapping = Vec::new();
+        for segment in self.ledger.existing_segments()? {
+            let span = self.span(segment).map_err(|error| error.in_segment(segment))?;
+            overlapping.extend(span.filter(|span| span.overlaps(period)).map(|_| segment.0));
+        }
+        let (first, last) =
+            overlapping.first().zip(overlapping.last()).context("nothing was recorded in that period")?;
+        Ok((*first..=*last).map(SegmentNumber).collect())
+    }
+
+    fn span(&self, segment: SegmentNumber) -> Result<Option<Period>, ReadError> {
+        let last = self.ledger.read(segment)?.indices_before(u64::MAX, 1)?.pop();
+        Ok(last.map(|last| last.totals()).transpose()?.and_then(|totals| totals.period))
+    }
+
+    /// When the last receipt that is covered was issued, if there are more.
+    fn uncovered_from(&self, segment: SegmentNumber, covered: u64) -> Result<Option<Time>, ReadError> {
+        let mut reader = self.ledger.read(segment)?;
+        if reader.length()? <= covered {
+            return Ok(None);
+        }
+        let (receipt, _) = reader.row_of(covered.max(1))?.claimed()?.swap_remove(0);
+        Ok(Some(if covered == 0 { receipt.action().timestamp } else { receipt.issuance_date }))
+    }
+
+    /// Within the time that the segments span, which JSON can also hold.
+    fn clipped(&self, period: Period, parts: &[Part], cut_at: Option<Time>) -> Result<Period> {
+        let span = |part: &Part| self.span(part.segment).map_err(|error| error.in_segment(part.segment)).transpose();
+        let all = parts.iter().filter_map(span).collect::<Result<Vec<_>>>()?.into_iter().reduce(Period::joined);
+        let all = all.context(UNCOVERED)?;
+        let clipped = Period { from: period.from.max(all.from), until: period.until.min(cut_at.unwrap_or(all.until)) };
+        ensure!(clipped.from <= clipped.until, UNCOVERED);
+        Ok(clipped)
+    }
+
+    fn write_part(
+        &self,
+        Part { segment, checkpoints }: Part,
+        period: Option<Period>,
+        writer: &mut Writer<impl Write>,
+        packed: &mut Packed,
+    ) -> Result<(), ReadError> {
+        let mut write =
+            |line| writer.write(&line).map_err(|error| ReadError::Unreadable(anyhow!("cannot write: {error}")));
+        let (mut reader, root) = (self.ledger.read(segment)?, checkpoints[0].0.root);
+        let (tree, run) = survey(&mut reader, root.size, period)?;
+        if tree.root() != root {
+            return Err(ReadError::Damaged("its receipts are not those that its checkpoint signs".into()));
+        }
+        for (checkpoint, StoredCheckpoint { note, time_stamps, calendar_proofs }) in checkpoints {
+            write(Line::Checkpoint {
+                note: String::from_utf8_lossy(&note).into_owned(),
+                consistency: Bytes(tree.prove_extension(checkpoint.root.size).unwrap_or_default()),
+                time_stamps: time_stamps.into_iter().map(Bytes).collect(),
+                calendar_proofs: calendar_proofs.into_iter().map(Bytes).collect(),
+            })?;
+        }
+        let key = self.data_key(segment, &mut reader)?;
+        let is_whole = |sequence: u64| match &self.selection {
+            Selection::Period(_) => run.contains(&sequence),
+            Selection::Receipts(chosen) => chosen.contains(&(segment, sequence)),
+        } || sequence == 1;
+        let is_edge = |sequence: u64| period.is_some() && (sequence + 1 == *run.start() || sequence == run.end() + 1);
+        let is_wanted = |sequence: &u64| *sequence <= root.size && (is_whole(*sequence) || is_edge(*sequence));
+        reader.seek(1);
+        reader.each_row(|row: Row| {
+            let sequences = row.index.first_sequence..=row.index.last_sequence.min(root.size);
+            if !sequences.clone().any(|sequence| is_wanted(&sequence)) {
+                return Ok(());
+            }
+            let (batch, mut items) = (row.unpack()?, Vec::new());
+            for (sequence, stored) in sequences.zip(batch.receipts()?).filter(|(sequence, _)| is_wanted(sequence)) {
+                let is_opened = is_whole(sequence) && self.secret.is_some() && !stored.sealed.is_empty();
+                let arguments = key.as_ref().filter(|_| is_opened).and_then(|key| key.decrypt(sequence, stored.sealed));
+                packed.withheld += u64::from(is_opened && arguments.is_none());
+                items.push(Item {
+                    receipt: String::from_utf8_lossy(stored.line).into_owned(),
+                    inclusion: Bytes(tree.prove_inclusion(sequence - 1).unwrap_or_default()),
+                    body: is_whole(sequence).then(|| Bytes(stored.body.to_vec())),
+                    sealed: seal::hash(stored.sealed),
+                    arguments: arguments.map(Bytes),
+                });
+            }
+            packed.receipts += items.iter().filter(|item| item.body.is_some()).count() as u64;
+            write(Line::Receipts(items))
+        })
+    }
+
+    fn data_key(&self, segment: SegmentNumber, reader: &mut SegmentReader) -> Result<Option<DataKey>, ReadError> {
+        let Some(secret) = &self.secret else { return Ok(None) };
+        let (wrapped, first) =
+            (self.ledger.wrapped_key(segment).map_err(ReadError::Unreadable)?, reader.claimed_first()?);
+        Ok(wrapped.and_then(|wrapped| DataKey::unwrap(&wrapped, secret, &first.subject.chain.chain_id)))
+    }
+}
+
+const UNCOVERED: &str = "no checkpoint covers that yet: run `sudo witness checkpoint` first";
+
+/// The tree of the first `size` receipts, and the run of them that has all of the period. Every receipt before the run
+/// was issued before the period, and every one after it later.
+fn survey(
+    reader: &mut SegmentReader,
+    size: u64,
+    period: Option<Period>,
+) -> Result<(Tree, RangeInclusive<u64>), ReadError> {
+    let (mut tree, mut first, mut last) = (Tree::default(), None, 0);
+    reader.each_row(|row| {
+        if row.index.first_sequence > size {
+            return Ok(());
+        }
+        for (receipt, hash) in row.claimed()?.into_iter().filter(|(receipt, _)| receipt.sequence() <= size) {
+            tree.push(hash);
+            let Some(period) = period else { continue };
+            let overlaps = period.overlaps(row.index.period);
+            first = first.or((overlaps || receipt.issuance_date >= period.from).then_some(receipt.sequence()));
+            if overlaps || receipt.issuance_date <= period.until {
+                last = receipt.sequence();
+            }
+        }
+        Ok(())
+    })?;
+    Ok((tree, first.unwrap_or(size + 1)..=last.max(1)))
+}

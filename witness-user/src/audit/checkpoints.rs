@@ -1,0 +1,160 @@
+//! Holding checkpoints against the keys, their tokens against them, and then both against the receipts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use uuid::Uuid;
+
+use super::anchors::{Anchor, AnchorKind, Timeline};
+use super::{Check, Outcome, Question, Reason, Verdict};
+use crate::event::Label;
+use crate::ledger::StoredCheckpoint;
+use crate::receipt::anchor::calendar::Proof;
+use crate::receipt::anchor::time_stamp::Token;
+use crate::receipt::merkle::Root;
+use crate::receipt::{Checkpoint, Digest, Lineage, Note, Refusal, SegmentNumber};
+
+/// A checkpoint that the keys signed, which may yet be of another history.
+#[derive(Clone)]
+pub(super) struct Signed {
+    pub checkpoint: Checkpoint,
+    /// Where it was kept, unless with the evidence.
+    pub holder: Option<Label>,
+    anchors: Vec<Anchor>,
+}
+
+pub(super) struct Inspector<'a> {
+    question: &'a Question,
+    lineage: Lineage,
+    ledger: Uuid,
+    /// Those that have not been taken yet.
+    pub held: BTreeMap<SegmentNumber, Vec<Signed>>,
+    pub timeline: Timeline,
+    matched: u64,
+    unchecked_stamps: BTreeMap<String, u64>,
+    calendars: BTreeSet<Label>,
+}
+
+impl<'a> Inspector<'a> {
+    /// Reports what is wrong with the held checkpoints, whatever the receipts are.
+    pub fn new(question: &'a Question, lineage: Lineage, ledger: Uuid, reasons: &mut Vec<Reason>) -> Self {
+        reasons.extend(question.held.refused.iter().cloned());
+        let (mut held, mut others) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
+        for (checkpoint, anchor) in &question.held.checkpoints {
+            if checkpoint.ledger == ledger {
+                let signed =
+                    Signed { checkpoint: *checkpoint, holder: Some(anchor.by.clone()), anchors: vec![anchor.clone()] };
+                held.entry(checkpoint.segment).or_default().push(signed);
+            } else if others.insert(checkpoint.ledger) {
+                let text =
+                    format!("{} has a checkpoint by the same key of another ledger, {}", anchor.by, checkpoint.ledger);
+                reasons.push(Reason::new(Outcome::Altered, Check::Anchors, text));
+            }
+        }
+        let empty = question.held.empty.iter().map(|archive| format!("{archive} has no checkpoint by the trusted key"));
+        reasons.extend(empty.map(|text| Reason::unproven(Check::Anchors, None, text)));
+        let (timeline, unchecked_stamps, calendars) = Default::default();
+        Self { question, lineage, ledger, held, timeline, matched: 0, unchecked_stamps, calendars }
+    }
+
+    /// One that is kept with the evidence.
+    pub fn open(&mut self, stored: &StoredCheckpoint, segment: SegmentNumber) -> Result<Signed, Reason> {
+        let altered = |check, text: String| Reason::altered(check, segment, text);
+        let checkpoint = (Note::parse(&stored.note).map_err(|_| Refusal::Malformed))
+            .and_then(|note| Checkpoint::open(&note, &self.lineage))
+            .map_err(|refusal| {
+                altered(Check::of_refusal(refusal, Check::Signatures), format!("a checkpoint {refusal}"))
+            })?;
+        if (checkpoint.ledger, checkpoint.segment) != (self.ledger, segment) {
+            return Err(altered(Check::MerkleRoot, "a checkpoint belongs to another segment or ledger".into()));
+        }
+        let (digest, size, mut anchors) = (Digest::of(&stored.note), checkpoint.root.size, Vec::new());
+        let is_foreign =
+            |what| altered(Check::Anchors, format!("{what} of its checkpoint at receipt {size} is for another"));
+        for reply in &stored.time_stamps {
+            let stamp = match (Token::open(reply), &self.question.authorities) {
+                (Err(error), _) => return Err(altered(Check::Anchors, format!("a time stamp is damaged: {error}"))),
+                (Ok(token), _) if token.digest != digest => return Err(is_foreign("a time stamp")),
+                (Ok(token), Some(authorities)) => token.trusted_by(authorities).map_err(|error| error.to_string()),
+                (Ok(_), None) => Err("name the authority's certificate with --tsa-ca".into()),
+            };
+            match stamp {
+                Ok(it) => anchors.push(Anchor { kind: AnchorKind::TimeStamp, by: it.authority, at: Some(it.time) }),
+                Err(why) => *self.unchecked_stamps.entry(why).or_default() += 1,
+            }
+        }
+        for proof in &stored.calendar_proofs {
+            let proof =
+                Proof::parse(proof).ok_or_else(|| altered(Check::Anchors, "a calendar's proof is damaged".into()))?;
+            if proof.digest != digest {
+                return Err(is_foreign("a calendar's proof"));
+            }
+            self.calendars.extend(proof.submitted_to);
+        }
+        Ok(Signed { checkpoint, holder: None, anchors })
+    }
+
+    /// `found` is the root of the segment's receipts at the checkpoint's size, if there are as many.
+    pub fn hold(&mut self, signed: Signed, found: Option<Root>, length: u64) -> Option<Reason> {
+        let Checkpoint { segment, root, closed, .. } = signed.checkpoint;
+        let (check, which) = match &signed.holder {
+            Some(holder) => (Check::Anchors, format!("the checkpoint in {holder}")),
+            None => (Check::MerkleRoot, "its checkpoint".into()),
+        };
+        let (size, altered) = (root.size, |text| Reason::altered(check, segment, text));
+        match found {
+            None => Some(
+                altered(format!("it is missing: the segment ends at {length}, and {which} signs {size}"))
+                    .at(length + 1),
+            ),
+            Some(found) if found != root => {
+                Some(altered(format!("it was rewritten: {which} signs other receipts up to {size}")))
+            }
+            Some(_) if closed && length > size => {
+                Some(altered(format!("it was added after {which} closed the segment")).at(size + 1))
+            }
+            Some(_) => {
+                self.matched += 1;
+                self.timeline.anchors.extend(signed.anchors.into_iter().map(|anchor| ((segment, size), anchor)));
+                None
+            }
+        }
+    }
+
+    pub fn conclude(self, verdict: &mut Verdict) {
+        let is_intact = verdict.is_intact();
+        let mut remark = |check, text: String| verdict.reasons.push(Reason::new(Outcome::Proven, check, text));
+        if self.matched == 0 {
+            remark(Check::MerkleRoot, "No checkpoint was checked.".into());
+        }
+        if self.lineage.first().post_quantum.is_none() {
+            remark(
+                Check::PostQuantum,
+                "No ML-DSA signature was checked: give witness-pq.pub with another --key.".into(),
+            );
+        } else if self.matched == 0 {
+            remark(Check::PostQuantum, "No ML-DSA signature was checked: they are on checkpoints.".into());
+        }
+        let (through, anchors) =
+            if is_intact { self.timeline.conclude(self.question.period) } else { Default::default() };
+        if through.is_none() {
+            remark(
+                Check::Anchors,
+                "Not anchored: root on the recording host could rewrite the ledger and its heads together.".into(),
+            );
+        }
+        for late in anchors.iter().filter(|party| party.late) {
+            let Some(delay) = late.delay else { continue };
+            let (by, from, until) = (&late.by, delay.from.timestamp(), delay.until.timestamp());
+            remark(
+                Check::Anchors,
+                format!(
+                    "Late: {by} vouches only from {until:.0} for events of {from:.0}. Root could have rewritten them until then."
+                ),
+            );
+        }
+        let uncounted =
+            |(why, count): (String, u64)| Label::new(format_args!("Time stamps that do not count: {count}; {why}."));
+        verdict.notes.extend(self.unchecked_stamps.into_iter().map(uncounted));
+        (verdict.anchored_through, verdict.anchors, verdict.submitted_to) = (through, anchors, self.calendars);
+    }
+}

@@ -1,0 +1,176 @@
+//! Checking the chains of any Agent Receipts issuer.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
+
+use super::batch::Failure;
+use super::{Check, Outcome, Question, Reason, Verdict};
+use crate::event::{Label, Period, Time};
+use crate::ledger::ReadError;
+use crate::ledger::foreign::{self, FileKind, ForeignRow};
+use crate::receipt::foreign::Foreign;
+use crate::receipt::{Digest, Identity};
+use crate::rules::{Class, Rules};
+
+/// Where a chain has got to.
+struct Chain {
+    issuer: String,
+    /// `None` if there is no key to check it with.
+    key: Option<Identity>,
+    length: u64,
+    last: Digest,
+    is_closed: bool,
+}
+
+struct Audit<'a> {
+    question: &'a Question,
+    verdict: Verdict,
+    /// The keys with which a chain may begin: the trusted ones, and those that they were rotated to.
+    keys: Vec<Identity>,
+    chains: BTreeMap<Label, Chain>,
+    /// The key of the last receipt, which is most likely that of the next.
+    likely: Option<Identity>,
+    rules: Rules,
+}
+
+pub(super) fn verify(question: &Question, kind: FileKind) -> Result<Verdict> {
+    anyhow::ensure!(question.held.checkpoints.is_empty(), "checkpoints can be held only against a ledger or a bundle");
+    let generations = question.trusted.iter().flat_map(|trusted| trusted.generations());
+    let keys = Vec::from_iter(generations.map(|generation| generation.identity.clone()));
+    let (verdict, likely) = (Verdict::under(question.trusted.as_ref()), keys.first().cloned());
+    let mut audit = Audit { question, verdict, keys, chains: BTreeMap::new(), likely, rules: Rules::built_in() };
+    match foreign::each_chunk(question.ledger.directory(), kind, |rows| Ok(audit.take_rows(&rows, kind))) {
+        Ok(()) => {}
+        Err(ReadError::Damaged(why)) => audit.verdict.reasons.push(Reason::new(Outcome::Altered, Check::Format, why)),
+        Err(ReadError::Unreadable(error)) => return Err(error),
+    }
+    Ok(audit.finish())
+}
+
+impl Audit<'_> {
+    /// False after the first alteration.
+    fn take_rows(&mut self, rows: &[ForeignRow], kind: FileKind) -> bool {
+        let guess = self.likely.clone();
+        let parse = |row: &ForeignRow| {
+            Foreign::parse(&row.json).map(|receipt| (guess.as_ref().filter(|key| receipt.is_signed_by(key)), receipt))
+        };
+        for (row, parsed) in rows.iter().zip(rows.par_iter().map(parse).collect::<Vec<_>>()) {
+            let place = format!("{} {}", if kind == FileKind::Store { "row" } else { "line" }, row.number);
+            let taken = (parsed.map_err(|why| (Check::Format, format!("it is not a receipt: {why}"))))
+                .and_then(|(signer, receipt)| self.take(row, &receipt, signer, &place));
+            if let Err((check, why)) = taken {
+                self.verdict.reasons.push(Reason::new(Outcome::Altered, check, format_args!("{place}: {why}")));
+                return false;
+            }
+        }
+        true
+    }
+
+    /// `signer` is a key that is known to have signed it.
+    fn take(
+        &mut self,
+        row: &ForeignRow,
+        receipt: &Foreign,
+        signer: Option<&Identity>,
+        place: &str,
+    ) -> Result<(), Failure> {
+        let (position, fail) = (&receipt.position, |check, why: &str| Err((check, why.to_owned())));
+        let has_signed = |key: &Identity| signer == Some(key) || receipt.is_signed_by(key);
+        let chain = self.chains.get(&position.chain_id);
+        let key = match chain {
+            Some(chain) => chain.key.clone(),
+            None if self.keys.is_empty() => Identity::from_did(receipt.issuer()),
+            None => Some(self.keys.iter().find(|key| has_signed(key)).cloned().ok_or_else(|| {
+                (Check::Signatures, "it was edited, or signed with another key than the trusted one (--key)".to_owned())
+            })?),
+        };
+        if key.as_ref().is_some_and(|key| !has_signed(key)) {
+            return fail(Check::Signatures, "its signature does not match its contents");
+        }
+        let next = chain.map_or(1, |chain| chain.length + 1);
+        if position.sequence != next {
+            let (id, found) = (&position.chain_id, position.sequence);
+            return fail(Check::Sequence, &format!("receipt {next} of chain {id} should come here, and {found} does"));
+        }
+        if position.previous_receipt_hash != chain.map(|chain| chain.last.to_string()) {
+            return fail(Check::Chain, "it does not link to the receipt before it");
+        }
+        if chain.is_some_and(|chain| chain.is_closed) {
+            return fail(Check::Chain, "it comes after the terminal receipt");
+        }
+        if chain.is_some_and(|chain| chain.issuer != receipt.issuer()) {
+            return fail(Check::Chain, "it has another issuer than its chain");
+        }
+        if let Some(column) = row.false_column(receipt) {
+            return fail(Check::Format, &format!("its column {column} does not match the receipt"));
+        }
+        let key = match (&receipt.rotation, key) {
+            (Some(rotation), Some(old)) => {
+                let new =
+                    rotation.successor_of(&old).ok_or((Check::Signatures, "its key rotation is not valid".into()))?;
+                self.keys.extend((!self.keys.is_empty()).then(|| new.clone()));
+                Some(new)
+            }
+            (_, key) => key,
+        };
+        self.likely.clone_from(&key);
+        let chain = Chain {
+            issuer: receipt.issuer().into(),
+            key,
+            length: next,
+            last: receipt.hash,
+            is_closed: position.terminal,
+        };
+        self.chains.insert(position.chain_id.clone(), chain);
+        self.count(receipt, place);
+        Ok(())
+    }
+
+    fn count(&mut self, receipt: &Foreign, place: &str) {
+        let verdict = &mut self.verdict;
+        verdict.receipts += 1;
+        let time = receipt.action("timestamp").parse::<jiff::Timestamp>().ok().map(|time| Period::at(Time::from(time)));
+        time.into_iter().for_each(|time| verdict.add_recorded(time));
+        let mut doubt =
+            |check, why: &str| verdict.reasons.push(Reason::unproven(check, None, format_args!("{place}: {why}")));
+        if !receipt.has_fitting_proof() {
+            doubt(Check::Signatures, "the time or the key in its proof does not fit it, and no signature covers them");
+        }
+        // What was lost came before the receipt that tells of it.
+        let is_asked = time.is_none_or(|time| time.until >= self.question.period.from);
+        let is_gap =
+            [Class::Loss, Class::Gap].iter().any(|it| self.rules.action(*it).name.as_str() == receipt.action("type"));
+        if is_asked && is_gap {
+            doubt(Check::Completeness, "it says that events may be missing");
+        }
+        if is_asked && receipt.position.status.as_ref().is_some_and(|status| status.as_str() == "interrupted") {
+            doubt(Check::Completeness, "it says that its chain was interrupted");
+        }
+    }
+
+    fn finish(self) -> Verdict {
+        let Self { mut verdict, chains, question, .. } = self;
+        (verdict.good, verdict.segments, verdict.is_foreign) = (verdict.receipts, chains.len() as u64, true);
+        verdict.is_excerpt = true;
+        let mut doubts = Vec::new();
+        if question.trusted.is_none() {
+            doubts.push((Check::Signatures, "no trusted key: give the issuer's with --key".to_owned()));
+        }
+        if verdict.outcome() != Outcome::Altered {
+            doubts.extend(chains.is_empty().then(|| (Check::Completeness, "there are no receipts".to_owned())));
+            let open = chains.iter().filter(|(_, chain)| !chain.is_closed);
+            doubts.extend(
+                open.map(|(id, _)| {
+                    (Check::Heads, format!("chain {id} has no terminal receipt, so a cut would not show"))
+                }),
+            );
+        }
+        verdict.reasons.extend(doubts.into_iter().map(|(check, text)| Reason::unproven(check, None, text)));
+        let text = "These are receipts alone, with no events, checkpoints or anchors. A chain that was removed whole would not show.";
+        let unchecked = [Check::EventBlocks, Check::MerkleRoot, Check::PostQuantum, Check::Anchors];
+        verdict.reasons.extend(unchecked.map(|check| Reason::new(Outcome::Proven, check, text)));
+        verdict
+    }
+}

@@ -1,0 +1,110 @@
+//! What an auditor asks, and all that they bring to it from outside the evidence.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use rayon::prelude::{IntoParallelIterator, ParallelIterator};
+use uuid::Uuid;
+
+use super::anchors::{Anchor, AnchorKind};
+use super::{Check, Reason};
+use crate::event::{Label, Period, Time};
+use crate::ledger::{Archive, Heads, Ledger};
+use crate::receipt::anchor::time_stamp::Authorities;
+use crate::receipt::{Checkpoint, Lineage, Note, Refusal, SegmentNumber};
+
+/// Room for a few thousand checkpoints.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+pub struct Question {
+    /// Its path may also be a bundle's, or that of another issuer's receipts.
+    pub ledger: Ledger,
+    pub provenance: Provenance,
+    /// A key from the evidence itself is never this.
+    pub trusted: Option<Lineage>,
+    /// Narrows completeness only. Integrity is always checked in full.
+    pub period: Period,
+    pub authorities: Option<Authorities>,
+    pub held: Held,
+}
+
+pub enum Provenance {
+    /// A host's own ledger, or a copy of it.
+    Host(Heads),
+    /// An archive has only closed segments, and need not have their data keys.
+    Archived(Uuid),
+}
+
+impl Question {
+    /// The trusted keys are followed through the ledger's rotations.
+    pub fn new(ledger: Ledger, provenance: Provenance, trusted: Option<Lineage>, period: Period) -> Result<Self> {
+        let rotations = if ledger.directory().is_dir() { ledger.rotations().read()? } else { Vec::new() };
+        let trusted = trusted.map(|trusted| trusted.through(&rotations));
+        Ok(Self { ledger, provenance, trusted, period, authorities: None, held: Held::default() })
+    }
+
+    pub(super) fn heads(&self) -> Option<&Heads> {
+        if let Provenance::Host(heads) = &self.provenance { Some(heads) } else { None }
+    }
+}
+
+/// Checkpoints that were kept where the host could not rewrite them.
+#[derive(Default)]
+pub struct Held {
+    pub(super) checkpoints: Vec<(Checkpoint, Anchor)>,
+    /// Those that the trusted keys did not sign.
+    pub(super) refused: Vec<Reason>,
+    /// The archives that have nothing of this host.
+    pub(super) empty: Vec<Label>,
+}
+
+impl Held {
+    pub fn add_file(&mut self, path: &Path, trusted: &Lineage) -> Result<()> {
+        let (name, mut bytes) = (Label::new(path.display()), Vec::new());
+        let file = std::fs::File::open(path).map(|file| std::io::Read::take(file, MAX_FILE_BYTES + 1));
+        let length = file.and_then(|mut file| std::io::Read::read_to_end(&mut file, &mut bytes));
+        let length = length.with_context(|| format!("cannot read {name}"))?;
+        anyhow::ensure!(length as u64 <= MAX_FILE_BYTES, "{name} is longer than {MAX_FILE_BYTES} bytes");
+        let refuse = |why: &str| anyhow!("{name} is not what `witness checkpoint` prints: {why}");
+        for note in Note::parse_all(&bytes).map_err(|why| refuse(&why))? {
+            let segment =
+                Checkpoint::claimed(&note).ok_or_else(|| refuse("the text above its signatures differs"))?.segment;
+            self.add(
+                segment,
+                Checkpoint::open(&note, trusted),
+                Anchor { kind: AnchorKind::File, by: name.clone(), at: None },
+            );
+        }
+        Ok(())
+    }
+
+    /// Takes the checkpoints of these ledgers of an archive.
+    pub fn add_archived(&mut self, archive: &Archive, ledgers: &[(Uuid, Ledger)], trusted: &Lineage) -> Result<()> {
+        let before = self.checkpoints.len() + self.refused.len();
+        for (_, ledger) in ledgers {
+            let open = |name| {
+                let note = ledger.checkpoint(name, &[])?.map(|stored| Note::parse(&stored.note));
+                let note = note.and_then(Result::ok).ok_or(Refusal::Malformed);
+                let at = jiff::Timestamp::try_from(ledger.checkpoint_file(name).metadata()?.modified()?)?;
+                Ok((name.segment, note.and_then(|note| Checkpoint::open(&note, trusted)), Time::from(at)))
+            };
+            let names = Vec::from_iter(ledger.checkpoints()?.0.into_keys());
+            for (segment, opened, at) in names.into_par_iter().map(open).collect::<Result<Vec<_>>>()? {
+                let at = archive.is_dated.then_some(at);
+                self.add(segment, opened, Anchor { kind: AnchorKind::Archive, by: archive.name.clone(), at });
+            }
+        }
+        self.empty.extend((before == self.checkpoints.len() + self.refused.len()).then(|| archive.name.clone()));
+        Ok(())
+    }
+
+    fn add(&mut self, segment: SegmentNumber, opened: Result<Checkpoint, Refusal>, anchor: Anchor) {
+        match opened {
+            Ok(checkpoint) => self.checkpoints.push((checkpoint, anchor)),
+            Err(refusal) => {
+                let text = format!("its checkpoint in {} {refusal}", anchor.by);
+                self.refused.push(Reason::altered(Check::of_refusal(refusal, Check::Anchors), segment, text));
+            }
+        }
+    }
+}

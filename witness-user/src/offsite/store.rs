@@ -1,0 +1,166 @@
+//! An archive in an object store or a directory. Nothing here replaces or deletes an object.
+
+use std::fmt;
+use std::fs::{DirBuilder, File};
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::aws::{AmazonS3Builder, Checksum};
+use object_store::azure::MicrosoftAzureBuilder;
+use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::local::LocalFileSystem;
+use object_store::prefix::PrefixStore;
+use object_store::{ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Runtime;
+
+use crate::ledger::Archive;
+
+/// A segment goes in one request, since an upload in parts cannot be create-only.
+const LONGEST_REQUEST: Duration = Duration::from_secs(15 * 60);
+const FETCHES_AT_ONCE: usize = 16;
+/// Several times what a segment grows to.
+const MAX_OBJECT_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+enum Service {
+    Directory,
+    Amazon,
+    Google,
+    Azure,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoreAddress {
+    service: Service,
+    /// A URL, or a directory's absolute path.
+    place: String,
+    /// The service's own variables, which hold its credentials. A recorder behind sudo would not see them.
+    variables: Vec<(String, String)>,
+}
+
+impl StoreAddress {
+    pub fn parse(typed: &str) -> Result<Self> {
+        let typed = typed.strip_prefix("file://").unwrap_or(typed);
+        let (service, prefix) = match typed.split_once("://").map(|(scheme, _)| scheme) {
+            None => {
+                let path: std::path::PathBuf = std::path::absolute(typed)?.components().collect();
+                return Ok(Self {
+                    service: Service::Directory,
+                    place: path.display().to_string(),
+                    variables: Vec::new(),
+                });
+            }
+            Some("s3") => (Service::Amazon, "AWS_"),
+            Some("gs") => (Service::Google, "GOOGLE_"),
+            Some("az") => (Service::Azure, "AZURE_"),
+            Some(_) => bail!("an archive is a directory, or a URL that starts with s3://, gs:// or az://"),
+        };
+        let is_plain = |url: Url| url.has_host() && url.query().is_none() && url.username().is_empty();
+        ensure!(Url::parse(typed).is_ok_and(is_plain), "an archive's URL has a bucket and a prefix, and nothing else");
+        let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let variables = all.filter(|(name, _)| name.starts_with(prefix)).collect();
+        Ok(Self { service, place: typed.trim_end_matches('/').to_owned(), variables })
+    }
+
+    fn connect(&self, host: Option<&str>) -> Result<Box<dyn ObjectStore>> {
+        let retry = RetryConfig { max_retries: 2, ..RetryConfig::default() };
+        let client = ClientOptions::new().with_timeout(LONGEST_REQUEST);
+        macro_rules! configured {
+            ($builder:expr) => {{
+                let known =
+                    self.variables.iter().filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value)));
+                let builder = $builder.with_url(&self.place).with_retry(retry).with_client_options(client);
+                let store = known.fold(builder, |builder, (key, value)| builder.with_config(key, value)).build()?;
+                Box::new(PrefixStore::new(
+                    store,
+                    object_store::path::Path::from_url_path(Url::parse(&self.place)?.path())?,
+                ))
+            }};
+        }
+        Ok(match self.service {
+            // Object lock refuses an upload that has no checksum.
+            Service::Amazon => configured!(AmazonS3Builder::new().with_checksum_algorithm(Checksum::SHA256)),
+            Service::Google => configured!(GoogleCloudStorageBuilder::new()),
+            Service::Azure => configured!(MicrosoftAzureBuilder::new()),
+            Service::Directory => {
+                // The store makes files that anyone can read.
+                DirBuilder::new()
+                    .recursive(true)
+                    .mode(0o750)
+                    .create(Path::new(&self.place).join(host.unwrap_or_default()))?;
+                Box::new(LocalFileSystem::new_with_prefix(&self.place)?.with_fsync(true))
+            }
+        })
+    }
+}
+
+impl fmt::Display for StoreAddress {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.place)
+    }
+}
+
+pub struct Store {
+    objects: Box<dyn ObjectStore>,
+    runtime: Runtime,
+}
+
+impl Store {
+    /// `host` is the one that is about to write to it.
+    pub fn open(address: &StoreAddress, host: Option<&str>) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(Self { objects: address.connect(host)?, runtime })
+    }
+
+    /// Durable on return. False if the name was taken, by something else than the file. The file must never change.
+    pub fn create(&self, name: &str, file: &File) -> Result<bool> {
+        // SAFETY: only root can write to a ledger, and a recorder never changes a file that it has closed.
+        let (name, contents) = (name.into(), Bytes::from_owner(unsafe { memmap2::Mmap::map(file) }?));
+        self.runtime.block_on(async {
+            match self.objects.put_opts(&name, contents.clone().into(), PutMode::Create.into()).await {
+                Err(object_store::Error::AlreadyExists { .. }) => {}
+                sent => return Ok(sent.map(|_| true)?),
+            }
+            let (mut chunks, mut rest) = (self.objects.get(&name).await?.into_stream(), &contents[..]);
+            while let Some(chunk) = chunks.try_next().await? {
+                let Some(after) = rest.strip_prefix(&chunk[..]) else { return Ok(false) };
+                rest = after;
+            }
+            Ok(rest.is_empty())
+        })
+    }
+
+    pub fn hosts(&self) -> Result<Vec<String>> {
+        let listing = self.runtime.block_on(self.objects.list_with_delimiter(None))?;
+        let names = listing.common_prefixes.iter().filter_map(|prefix| prefix.filename());
+        Ok(names.filter(|name| Archive::is_host(name)).map(str::to_owned).collect())
+    }
+
+    /// Copies those of a host's objects that are wanted to `directory`, each with the store's time for it.
+    pub fn fetch(&self, host: &str, is_wanted: impl Fn(&str) -> bool, directory: &Path) -> Result<()> {
+        let fetch = async |object: ObjectMeta| {
+            ensure!(object.size <= MAX_OBJECT_BYTES, "{} is longer than {MAX_OBJECT_BYTES} bytes", object.location);
+            // The store's paths have no `..` and never start with a slash.
+            let path = directory.join(object.location.as_ref());
+            std::fs::create_dir_all(path.parent().unwrap_or(directory))?;
+            let mut file = File::create(&path).with_context(|| format!("cannot write to {}", directory.display()))?;
+            let mut chunks = self.objects.get(&object.location).await?.into_stream();
+            while let Some(chunk) = chunks.try_next().await? {
+                file.write_all(&chunk).with_context(|| format!("cannot write to {}", directory.display()))?;
+            }
+            Ok(file.set_modified(object.last_modified.into())?)
+        };
+        self.runtime.block_on(async {
+            let mut objects: Vec<_> = self.objects.list(Some(&host.into())).try_collect().await?;
+            objects.retain(|object| is_wanted(object.location.as_ref()));
+            stream::iter(objects).map(fetch).buffer_unordered(FETCHES_AT_ONCE).try_collect().await
+        })
+    }
+}

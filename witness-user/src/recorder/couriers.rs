@@ -1,0 +1,111 @@
+//! A thread for each anchor, and one for retention. The recorder only rings their bells, so none can hold it up.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::delivery::{Shipper, Source};
+use super::{Settings, upkeep};
+
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// How long a recorder that has stopped waits for its last checkpoint to be anchored.
+const FAREWELL: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum State {
+    #[default]
+    Rung,
+    Working,
+    Done,
+    Failed,
+}
+
+#[derive(Clone, Default)]
+struct Bell(Arc<(Mutex<State>, Condvar)>);
+
+impl Bell {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn ring(&self) {
+        *self.state() = State::Rung;
+        self.0.1.notify_all();
+    }
+
+    fn wait_while(&self, patience: Duration, holds: impl Fn(State) -> bool) -> MutexGuard<'_, State> {
+        self.0
+            .1
+            .wait_timeout_while(self.state(), patience, |state| holds(*state))
+            .unwrap_or_else(PoisonError::into_inner)
+            .0
+    }
+
+    fn serve(&self, name: &str, mut round: impl FnMut() -> Result<()>) -> ! {
+        let _not_at_the_recorders_priority = rustix::process::setpriority_process(None, 0);
+        let mut retry = None;
+        loop {
+            *self.wait_while(retry.unwrap_or(Duration::MAX), |state| state != State::Rung) = State::Working;
+            let result = round();
+            match (&result, retry) {
+                (Err(error), None) => log::warn!("{name}: {error:#}; nothing is lost, and it will be tried again"),
+                (Ok(()), Some(_)) => log::info!("{name} has caught up"),
+                _ => {}
+            }
+            retry = result.is_err().then(|| retry.map_or(FIRST_RETRY, |last: Duration| (2 * last).min(LONGEST_RETRY)));
+            let mut state = self.state();
+            if *state == State::Working {
+                *state = if result.is_ok() { State::Done } else { State::Failed };
+            }
+            self.0.1.notify_all();
+        }
+    }
+}
+
+/// Each rings the next kind when it has done something: notaries the archive, and the archive retention.
+#[derive(Clone, Default)]
+pub struct Couriers(Vec<(String, Bell)>);
+
+impl Couriers {
+    pub fn start(source: &Source, settings: &Settings) -> Result<Self> {
+        let (mut couriers, archive, retention) = (Self::default(), Bell::default(), Bell::default());
+        for mut notary in settings.anchors.notaries() {
+            let (source, archive) = (source.clone(), archive.clone());
+            couriers.add(notary.to_string(), Bell::default(), move || source.stamp(&mut notary, || archive.ring()))?;
+        }
+        if let Some(address) = settings.anchors.archive.clone() {
+            let (name, retention) = (format!("the archive {address}"), retention.clone());
+            let mut shipper = Shipper::new(source.clone(), address, settings.anchors.with_data_keys);
+            couriers.add(name, archive, move || shipper.ship().map(|()| retention.ring()))?;
+        }
+        if let Some(kept) = settings.retain {
+            let (source, settings) = (source.clone(), settings.clone());
+            couriers.add("retention".into(), retention, move || upkeep::retain(&source, &settings, kept))?;
+        }
+        Ok(couriers)
+    }
+
+    fn add(&mut self, name: String, bell: Bell, round: impl FnMut() -> Result<()> + Send + 'static) -> Result<()> {
+        self.0.push((name.clone(), bell.clone()));
+        std::thread::Builder::new().name("courier".into()).spawn(move || bell.serve(&name, round))?;
+        Ok(())
+    }
+
+    /// There is a new checkpoint.
+    pub fn ring(&self) {
+        self.0.iter().for_each(|(_, bell)| bell.ring());
+    }
+
+    /// Waits until each has had its try.
+    pub fn dismiss(&self) {
+        let deadline = Instant::now() + FAREWELL;
+        for (name, bell) in &self.0 {
+            let patience = deadline.saturating_duration_since(Instant::now());
+            if *bell.wait_while(patience, |state| matches!(state, State::Rung | State::Working)) != State::Done {
+                log::warn!("{name} is behind; the next recorder or `witness anchor` will send the rest");
+            }
+        }
+    }
+}
