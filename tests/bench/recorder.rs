@@ -70,7 +70,8 @@ pub fn resident_megabytes(process: &Running) -> f64 {
 }
 
 pub fn ledger_bytes(rig: &Rig) -> f64 {
-    fs::read_dir(rig.ledger()).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() as f64
+    let files = [rig.ledger(), rig.ledger().join("checkpoints")].into_iter().flat_map(fs::read_dir).flatten();
+    files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() as f64
 }
 
 /// Checks that nothing was lost, and returns how many receipts and events there are.

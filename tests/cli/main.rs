@@ -3,11 +3,14 @@
 mod alerts;
 mod bad_input;
 mod built_in_rules;
+mod bundles;
+mod checkpoints;
 mod faults;
-mod forgery;
+
 mod large;
 mod own_rules;
 mod reading;
+mod replay;
 mod restarts;
 mod run;
 mod secrets;
@@ -15,13 +18,14 @@ mod status;
 mod story;
 mod tampering;
 mod units;
+mod upkeep;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use witness_tests::Run;
+use witness_tests::{Run, forgery};
 
 /// Every file below a directory, with its bytes.
 fn contents(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {

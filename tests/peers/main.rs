@@ -1,7 +1,10 @@
 //! Witness held against tools and data that others wrote.
 
+mod anchors;
 mod everyday;
+mod issuers;
 mod report;
+mod servers;
 mod shared;
 mod strace;
 
@@ -25,6 +28,9 @@ fn export(rig: &Rig) -> PathBuf {
     rig.shell(": while nobody watches");
     rig.watch().stop();
     rig.watch().stop();
+    for upkeep in [&["keys", "rotate"][..], &["forget", "1"]] {
+        rig.witness(upkeep).succeed();
+    }
     rig.witness(&["export", "--format", "agent-receipts", "--output", "export"]).succeed();
     rig.work("export")
 }
@@ -38,7 +44,7 @@ fn the_agent_receipts_sdk_accepts_an_export_and_not_an_edited_one() {
     let rig = Rig::default();
     let export = [export(&rig)];
     let verify = || python(&rig, include_str!("verify_chains.py"), &export);
-    assert_eq!(verify().exits(0).stdout, "complete\n".repeat(3));
+    assert_eq!(verify().exits(0).stdout, "complete\n".repeat(5));
     rig.command("sh").args(["-c", "sed -i 's/\"high\"/\"low\"/' export/*.jsonl"]).succeed();
     verify().exits(1);
 }

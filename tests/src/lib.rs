@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod events;
+pub mod forgery;
 mod namespace;
 mod process;
 mod rig;

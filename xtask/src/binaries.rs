@@ -15,6 +15,10 @@ impl Binaries {
         Self::with(shell, &["--test", "*"])
     }
 
+    pub fn programs_only(shell: &Shell) -> Result<Self> {
+        Self::with(shell, &[])
+    }
+
     pub fn for_bench(shell: &Shell) -> Result<Self> {
         Self::with(shell, &["--release", "--bench", "bench"])
     }
@@ -34,6 +38,10 @@ impl Binaries {
 
     pub fn test(&self, name: &str) -> Result<&Path> {
         self.0.get(&format!("test:{name}")).map(PathBuf::as_path).with_context(|| format!("there is no test {name}"))
+    }
+
+    pub fn program(&self, name: &str) -> Result<&Path> {
+        self.0.get(name).map(PathBuf::as_path).with_context(|| format!("there is no program {name}"))
     }
 
     pub fn programs(&self) -> impl Iterator<Item = &PathBuf> {

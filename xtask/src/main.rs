@@ -4,6 +4,7 @@ mod bench;
 mod binaries;
 mod guest;
 mod probes;
+mod seaweed;
 mod setup;
 mod shared;
 mod test;
@@ -27,6 +28,8 @@ enum Task {
     Guest(guest::Guest),
     /// Time the release build beside auditd and the receipt tools
     Bench(bench::Bench),
+    /// Record a run, forge two copies of its record, and see both caught
+    Demo,
 }
 
 fn main() -> Result<()> {
@@ -36,6 +39,9 @@ fn main() -> Result<()> {
         Task::Probes { check: false } => probes::Toolchain::install(&shell)?.update_object(),
         Task::Probes { check: true } => probes::Toolchain::install(&shell)?.check_object(),
         Task::Bench(bench) => bench.run(&shell),
+        Task::Demo => {
+            Ok(setup::as_root(&shell, binaries::Binaries::programs_only(&shell)?.program("demo")?).quiet().run()?)
+        }
         Task::Test(test) => test.run(&shell),
         Task::Guest(guest) => guest.run(&shell, &binaries::Binaries::build(&shell)?),
     }

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use xshell::{Shell, cmd};
 
 use crate::binaries::Binaries;
 use crate::guest::Guest;
 use crate::setup::{self, assignment};
-use crate::{probes, shared};
+use crate::{probes, seaweed, shared};
 
 /// The tests of `peers` that read the public test data.
 const READS_SHARED: &str = "shared::";
@@ -34,10 +34,24 @@ impl Test {
         }
         setup::packages(
             shell,
-            &["strace", "bsdutils", "util-linux", "iproute2", "tmux", "sudo", "curl", "git", "procps", "chromium"],
+            &[
+                "strace",
+                "bsdutils",
+                "util-linux",
+                "iproute2",
+                "tmux",
+                "sudo",
+                "curl",
+                "git",
+                "procps",
+                "chromium",
+                "openssl",
+                "faketime",
+            ],
         )?;
         let python = setup::python(shell)?;
         lint(shell, &python)?;
+        check_auditors_build(shell)?;
         cmd!(shell, "cargo test --locked --workspace").run()?;
 
         let binaries = Binaries::build(shell)?;
@@ -49,6 +63,7 @@ impl Test {
         }
         let peers = setup::as_root(shell, "env")
             .arg(assignment("WITNESS_PYTHON", python.join("python")))
+            .arg(assignment("WITNESS_WEED", seaweed::install(shell)?))
             .arg(assignment("WITNESS_TOOLS", everyday_tools(shell)?));
         match &shared {
             Some(shared) => peers.arg(assignment("WITNESS_SHARED", shared)).arg(binaries.test("peers")?).run()?,
@@ -91,6 +106,19 @@ fn lint(shell: &Shell, python: &Path) -> Result<()> {
     let toolchain = probes::Toolchain::install(shell)?;
     toolchain.clippy()?;
     toolchain.check_object()
+}
+
+fn check_auditors_build(shell: &Shell) -> Result<()> {
+    const UNWANTED: [&str; 7] = ["aya", "tokio", "mio", "socket2", "hyper", "reqwest", "object_store"];
+    const LINUX_OR_NETWORK: [&str; 2] = ["inotify", "socket"];
+    let format = "{lib} {f}";
+    let tree = cmd!(shell, "cargo tree --locked -p witness --no-default-features -e normal --prefix none -f {format}")
+        .read()?;
+    for (name, features) in tree.lines().filter_map(|line| line.split_once(' ')) {
+        let is_particular = name == "nix" && LINUX_OR_NETWORK.iter().any(|feature| features.contains(feature));
+        ensure!(!UNWANTED.contains(&name) && !is_particular, "the auditor's build has {name} ({features})");
+    }
+    Ok(())
 }
 
 fn openclaw(shell: &Shell, binaries: &Binaries, shared: &Path) -> Result<()> {

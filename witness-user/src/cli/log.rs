@@ -192,7 +192,7 @@ impl Log {
                 Ok(row) => row,
                 Err(why) => {
                     damage.get_or_insert(anyhow::anyhow!("entry {number} is not a receipt: {why}"));
-return Ok(());
+                    return Ok(());
                 }
             };
             match row

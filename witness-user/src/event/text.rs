@@ -54,7 +54,7 @@ impl Text {
     /// The path if they are all the same, or else the deepest directory that holds them all, with its slash.
     pub fn common_place<'a>(paths: impl IntoIterator<Item = &'a Self>) -> Self {
         let place = paths.into_iter().map(Self::bytes).reduce(|place, path| {
-            if place == path {
+            if place == path || place.ends_with(b"/") && path.starts_with(place) {
                 return place;
             }
             let agreed = place.iter().zip(path).take_while(|(one, other)| one == other).count();

@@ -96,9 +96,11 @@ pub fn segments(all: &[SegmentNumber]) -> String {
 }
 
 pub fn duration(microseconds: u64) -> String {
+    const DAY: u64 = 86_400_000;
     match microseconds / 1000 {
         milliseconds @ ..1000 => format!("{milliseconds} ms"),
         milliseconds @ ..60_000 => format!("{:.1} s", milliseconds as f64 / 1000.0),
+        milliseconds @ DAY.. => format!("{}d {}", milliseconds / DAY, duration(milliseconds % DAY * 1000)),
         milliseconds => format!("{:#}", jiff::SignedDuration::from_secs((milliseconds / 1000).cast_signed())),
     }
 }

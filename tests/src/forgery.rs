@@ -42,15 +42,22 @@ pub fn receipts(segment: &Path) -> Vec<Stored> {
     read(&Connection::open(segment).unwrap()).into_iter().flat_map(|batch| batch.receipts).collect()
 }
 
-/// Lets `change` at the batch that holds the first exec, and stores the segment again with well-formed rows.
-/// It gets the batch's receipts and the exec's place among them.
+/// Lets `change` at the batch that holds the first exec. It gets the batch's receipts and the exec's place among them.
 pub fn edit_exec(segment: &Path, change: impl FnOnce(&mut Vec<Stored>, usize)) {
+    let mut change = Some(change);
+    edit(segment, |receipts| {
+        if let Some(exec) = receipts.iter().position(|stored| !stored.sealed.is_empty()) {
+            change.take().into_iter().for_each(|change| change(receipts, exec));
+        }
+    });
+    assert!(change.is_none(), "the segment has no exec");
+}
+
+/// Lets `change` at each batch's receipts, and stores the segment again with well-formed rows.
+pub fn edit(segment: &Path, mut change: impl FnMut(&mut Vec<Stored>)) {
     let connection = Connection::open(segment).unwrap();
     let mut batches = read(&connection);
-    let exec = |batch: &Batch| batch.receipts.iter().position(|stored| !stored.sealed.is_empty());
-    let (place, batch) = batches.iter_mut().find_map(|batch| Some((exec(batch)?, batch))).unwrap();
-    change(&mut batch.receipts, place);
-
+    batches.iter_mut().for_each(|batch| change(&mut batch.receipts));
     connection.execute("DELETE FROM batches", []).unwrap();
     let mut last = 0;
     for Batch { times, totals, receipts } in batches.iter().filter(|batch| !batch.receipts.is_empty()) {

@@ -1,0 +1,122 @@
+use std::fs;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+use witness_tests::{Finished, Rig, Run, STRANGER, assert_has, the};
+
+/// A live ledger, and the times before and after `inside`, which spans two segments.
+fn recorded() -> (Rig, witness_tests::Recorder, [String; 2]) {
+    let (rig, now) = (Rig::default(), || jiff::Timestamp::now().to_string());
+    let first = rig.watch();
+    ["earliest", "early"].into_iter().for_each(|name| rig.mark(name));
+    let since = now();
+    rig.mark("inside-one");
+    first.stop();
+    let second = rig.start(rig.witnessd_here(&[]).env("SUDO_UID", STRANGER.to_string()));
+    rig.shell("true token-in-an-argument");
+    rig.mark("inside-two");
+    let until = now();
+    ["late", "latest"].into_iter().for_each(|name| rig.mark(name));
+    fs::write(rig.work("keys"), rig.witness(&["keys", "show"]).succeed()).unwrap();
+    (rig, second, [since, until])
+}
+
+fn verify(rig: &Rig, bundle: &str) -> Finished {
+    rig.witness(&["verify", bundle, "--key", "keys", "--keys", "nowhere", "--ledger", "nowhere", "--json"]).finish()
+}
+
+fn lines(rig: &Rig, bundle: &str) -> Vec<Value> {
+    let text = zstd::decode_all(&fs::read(rig.work(bundle)).unwrap()[..]).unwrap();
+    serde_json::Deserializer::from_slice(&text).into_iter().map(Result::unwrap).collect()
+}
+
+#[test]
+fn a_bundle_has_its_period_and_no_more_and_verifies_with_the_public_keys() {
+    let (rig, _recorder, [since, until]) = recorded();
+    rig.witness(&["bundle", "--since", &since, "--until", &until]).succeed();
+    let verdict = verify(&rig, "witness.bundle").exits(0).json();
+    assert_eq!(
+        [&verdict["complete"], &verdict["checks"]["post_quantum"], &verdict["checks"]["merkle_root"]],
+        [true; 3]
+    );
+
+    let events = rig.log(&["witness.bundle"]);
+    let times = |events: witness_tests::Events| events.field("time");
+    assert_eq!(times(events), times(rig.log(&["--since", &since, "--until", &until])));
+    let log = rig.witness(&["log", "witness.bundle", "--all"]).finish().exits(0);
+    assert!(log.stdout.starts_with("Intact and complete") && log.stdout.contains("inside-two"), "{log:?}");
+    assert!(!log.stdout.contains("token-in") && log.stderr.contains("not in the bundle"), "{log:?}");
+    rig.witness(&["verify", "witness.bundle", "--keys", "nowhere"]).finish().exits(3);
+}
+
+#[test]
+fn named_receipts_go_alone_with_their_arguments_only_on_request() {
+    let (rig, _recorder, _) = recorded();
+    let exec = the(rig.events().kind("exec").such(|exec| exec["argv"].to_string().contains("token-in")));
+    let id = exec["receipt"].as_str().unwrap();
+    rig.witness(&["bundle", id, "-o", "plain"]).succeed();
+    rig.witness(&["bundle", id, "-o", "open", "--arguments"]).succeed();
+    for (bundle, argv) in [("plain", &Value::Null), ("open", &exec["argv"])] {
+        let verdict = verify(&rig, bundle).exits(0).json();
+        assert_eq!((&verdict["events"], &verdict["complete"]), (&1.into(), &false.into()));
+        assert_eq!(&the(rig.log(&[bundle, "--keys", "nowhere"]))["argv"], argv);
+    }
+    assert_has(&rig.witness(&["show", id, "--ledger", "open"]).succeed(), "token-in-an-argument");
+    rig.witness_as(STRANGER, &["bundle", "--arguments"]).finish().refuses(2, "use sudo");
+}
+
+#[test]
+fn a_reader_who_cannot_ask_for_a_checkpoint_is_told_where_the_bundle_ends() {
+    let (rig, _recorder, [since, _]) = recorded();
+    let made = rig.witness_as(STRANGER, &["bundle", "--since", &since]).finish().exits(0);
+    assert_has(&made.stderr, "with the latest checkpoint");
+    verify(&rig, "witness.bundle").exits(0);
+    assert!(!rig.witness(&["log", "witness.bundle", "--json"]).succeed().contains("inside-two"));
+}
+
+#[test]
+fn no_edit_of_a_bundle_goes_unnoticed() {
+    let (rig, _recorder, [since, until]) = recorded();
+    rig.witness(&["bundle", "--since", &since, "--until", &until, "--arguments"]).succeed();
+    let original = lines(&rig, "witness.bundle");
+    let forged = |lines: Vec<Value>| {
+        let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
+        fs::write(rig.work("forged"), zstd::encode_all(text.as_bytes(), 0).unwrap()).unwrap();
+        verify(&rig, "forged")
+    };
+    forged(original.clone()).exits(0);
+
+    // Each receipt in turn is taken out, by someone who mends the count.
+    for (place, line) in original.iter().enumerate() {
+        for item in 0..line["receipts"].as_array().map_or(0, Vec::len) {
+            let mut lines = original.clone();
+            let removed = lines[place]["receipts"].as_array_mut().unwrap().remove(item);
+            let count = &mut lines.last_mut().unwrap()["end"]["receipts"];
+            *count = (count.as_u64().unwrap() - u64::from(removed["body"].is_string())).into();
+            lines.retain(|line| line["receipts"] != Value::Array(Vec::new()));
+            forged(lines).exits(1);
+        }
+    }
+    let is_exec = |item: &Value| item["arguments"].is_string();
+    let place =
+        original.iter().position(|line| line["receipts"].as_array().is_some_and(|it| it.iter().any(is_exec))).unwrap();
+    for (member, check) in [("body", "event_blocks"), ("arguments", "event_blocks"), ("inclusion", "merkle_root")] {
+        let mut lines = original.clone();
+        let item = lines[place]["receipts"].as_array_mut().unwrap().iter_mut().find(|item| is_exec(item)).unwrap();
+        let mut bytes = BASE64_STANDARD.decode(item[member].as_str().unwrap()).unwrap();
+        bytes[20] ^= 1;
+        item[member] = BASE64_STANDARD.encode(bytes).into();
+        assert_eq!(forged(lines).exits(1).json()["checks"][check], false, "{member}");
+    }
+    forged(original[..original.len() - 1].to_vec()).exits(1);
+}
+
+#[test]
+fn a_gap_in_its_period_leaves_a_bundle_unproven() {
+    let rig = Rig::default();
+    rig.watch().stop();
+    rig.shell(": while nobody watches");
+    rig.watch().stop();
+    rig.witness(&["bundle"]).succeed();
+    assert_has(&rig.witness(&["verify", "witness.bundle"]).finish().exits(3).stdout, "a gap");
+}
