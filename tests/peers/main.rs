@@ -2,6 +2,7 @@
 
 mod anchors;
 mod everyday;
+mod format;
 mod issuers;
 mod report;
 mod servers;

@@ -96,9 +96,9 @@ fn proof(case: &Value) -> Option<Vec<u8>> {
 
 #[test]
 fn inclusion_proofs_match_the_rfc_6962_vectors() {
-    // The vectors give a leaf by its hash, and these are the leaves of their tree.
+    // The vectors give a leaf by its hash, and these are the leaves of their trees.
     let leaves = ["", "00", "10", "2021", "3031", "40414243", "5051525354555657", "606162636465666768696a6b6c6d6e6f"];
-    let leaves = leaves.map(|hex| const_hex::decode(hex).unwrap());
+    let leaves = Vec::from_iter(leaves.iter().map(|hex| const_hex::decode(hex).unwrap()).chain(["data".into()]));
     let cases = rfc_6962("inclusion.jsonl");
     assert!(cases.len() > 90);
     for (case, is_bad) in cases {
@@ -112,8 +112,10 @@ fn inclusion_proofs_match_the_rfc_6962_vectors() {
 
 #[test]
 fn consistency_proofs_match_the_rfc_6962_vectors() {
-    let cases = rfc_6962("consistency.jsonl");
+    let mut cases = rfc_6962("consistency.jsonl");
     assert!(cases.len() > 90);
+    // One case wants two equal roots of 12 bytes accepted, and no SHA-256 is that short.
+    assert_eq!(cases.extract_if(.., |(case, is_bad)| !*is_bad && decoded(&case["root1"]).len() != 32).count(), 1);
     for (case, is_bad) in cases {
         let holds = |(earlier, later): (Root, Root)| Some(later.extends(earlier, &proof(&case)?));
         let roots = root(&case, "size1", "root1").zip(root(&case, "size2", "root2"));
