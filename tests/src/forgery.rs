@@ -25,12 +25,17 @@ pub fn sql(segment: &Path, statement: &str) {
 fn read(connection: &Connection) -> Vec<Batch> {
     let mut query =
         connection.prepare("SELECT first_time, last_time, receipts, bodies, sealed, totals FROM batches").unwrap();
+    let mut dictionary = Vec::new();
     let batches =
         query.query_map([], |row| {
             let blob = |column| row.get::<_, Vec<u8>>(column).unwrap();
-            let inflated = |column| zstd::decode_all(&blob(column)[..]).unwrap();
+            let mut decompressor = zstd::bulk::Decompressor::with_dictionary(&dictionary).unwrap();
+            let mut inflated = |column| decompressor.decompress(&blob(column), 16 << 20).unwrap();
             let list = |bytes: Vec<u8>| postcard::from_bytes::<Vec<Vec<u8>>>(&bytes).unwrap();
             let lines = String::from_utf8(inflated(2)).unwrap();
+            if dictionary.is_empty() {
+                dictionary = lines.clone().into();
+            }
             let receipts = (lines.lines().zip(list(inflated(3))).zip(list(blob(4))))
                 .map(|((line, body), sealed)| Stored { line: line.into(), body, sealed });
             Ok(Batch { times: (row.get(0)?, row.get(1)?), totals: blob(5), receipts: receipts.collect() })

@@ -1,9 +1,10 @@
 //! A batch: consecutive receipts, stored and compressed as one row.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use serde_bytes::Bytes;
-use zstd::bulk::Decompressor;
+use zstd::zstd_safe::{self, DCtx};
 
 use super::{ReadError, Totals};
 use crate::event::Period;
@@ -30,6 +31,8 @@ pub struct Row {
     pub index: Index,
     /// zstd of the receipts, each ending in a newline.
     pub(super) receipts: Vec<u8>,
+    /// For the receipts: those of the segment's first row. It halves the size of a small batch.
+    pub(super) dictionary: Arc<[u8]>,
     /// zstd of a postcard list with each receipt's body.
     pub(super) bodies: Vec<u8>,
     /// A postcard list with each receipt's sealed value.
@@ -37,31 +40,6 @@ pub struct Row {
 }
 
 impl Row {
-    /// `None` for no entries.
-    #[cfg(feature = "record")]
-    pub(super) fn pack(
-        entries: &[crate::receipt::Entry],
-        totals: &mut Totals,
-        compressor: &mut zstd::bulk::Compressor,
-    ) -> anyhow::Result<Option<Self>> {
-        let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return Ok(None) };
-        let lines: Vec<&[u8]> = entries.iter().flat_map(|entry| [&entry.receipt[..], b"\n"]).collect();
-        let bodies: Vec<_> = entries.iter().map(|entry| Bytes::new(&entry.body)).collect();
-        let sealed: Vec<_> = entries.iter().map(|entry| Bytes::new(&entry.sealed)).collect();
-        entries.iter().for_each(|entry| totals.add(entry.sequence, &entry.tally, entry.period, entry.has_findings));
-        Ok(Some(Self {
-            index: Index {
-                first_sequence: first.sequence,
-                last_sequence: last.sequence,
-                period: entries.iter().map(|entry| entry.period).fold(first.period, Period::joined),
-                totals: totals.encode(),
-            },
-            receipts: compressor.compress(&lines.concat())?,
-            bodies: compressor.compress(&postcard::to_stdvec(&bodies)?)?,
-            sealed: postcard::to_stdvec(&sealed)?,
-        }))
-    }
-
     pub(super) fn stored_bytes(&self) -> usize {
         self.index.totals.len() + self.receipts.len() + self.bodies.len() + self.sealed.len()
     }
@@ -73,7 +51,7 @@ impl Row {
 
     /// The receipts alone, as JSON lines.
     pub fn lines(&self) -> Result<Vec<u8>, ReadError> {
-        Some(decompress(&self.receipts)?).filter(|lines| lines.ends_with(b"\n")).ok_or_else(malformed)
+        Some(decompress(&self.receipts, &self.dictionary)?).filter(|lines| lines.ends_with(b"\n")).ok_or_else(malformed)
     }
 
     /// The receipts, unchecked, each with its hash.
@@ -90,7 +68,59 @@ impl Row {
     }
 
     pub fn unpack(&self) -> Result<Batch<'_>, ReadError> {
-        Ok(Batch { lines: self.lines()?, bodies: decompress(&self.bodies)?, sealed: &self.sealed })
+        Ok(Batch { lines: self.lines()?, bodies: decompress(&self.bodies, &[])?, sealed: &self.sealed })
+    }
+}
+
+/// Turns one segment's batches into rows.
+#[cfg(feature = "record")]
+pub(super) struct Packer {
+    totals: Totals,
+    dictionary: Arc<[u8]>,
+    for_receipts: zstd::bulk::Compressor<'static>,
+    for_bodies: zstd::bulk::Compressor<'static>,
+}
+
+#[cfg(feature = "record")]
+impl Packer {
+    const LEVEL: i32 = 1;
+
+    pub fn new() -> std::io::Result<Self> {
+        let [for_receipts, for_bodies] = [Self::LEVEL; 2].map(zstd::bulk::Compressor::new);
+        Ok(Self {
+            totals: Totals::default(),
+            dictionary: Arc::default(),
+            for_receipts: for_receipts?,
+            for_bodies: for_bodies?,
+        })
+    }
+
+    /// `None` for no entries.
+    pub fn pack(&mut self, entries: &[crate::receipt::Entry]) -> anyhow::Result<Option<Row>> {
+        let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return Ok(None) };
+        let lines = Vec::from_iter(entries.iter().flat_map(|entry| [&entry.receipt[..], b"\n"])).concat();
+        let bodies: Vec<_> = entries.iter().map(|entry| Bytes::new(&entry.body)).collect();
+        let sealed: Vec<_> = entries.iter().map(|entry| Bytes::new(&entry.sealed)).collect();
+        entries
+            .iter()
+            .for_each(|entry| self.totals.add(entry.sequence, &entry.tally, entry.period, entry.has_findings));
+        let row = Row {
+            index: Index {
+                first_sequence: first.sequence,
+                last_sequence: last.sequence,
+                period: entries.iter().map(|entry| entry.period).fold(first.period, Period::joined),
+                totals: self.totals.encode(),
+            },
+            receipts: self.for_receipts.compress(&lines)?,
+            dictionary: self.dictionary.clone(),
+            bodies: self.for_bodies.compress(&postcard::to_stdvec(&bodies)?)?,
+            sealed: postcard::to_stdvec(&sealed)?,
+        };
+        if self.dictionary.is_empty() {
+            self.for_receipts.set_dictionary(Self::LEVEL, &lines)?;
+            self.dictionary = lines.into();
+        }
+        Ok(Some(row))
     }
 }
 
@@ -141,15 +171,17 @@ fn malformed() -> ReadError {
 }
 
 fn content_size(frame: &[u8]) -> Option<usize> {
-    let size = zstd::zstd_safe::get_frame_content_size(frame).ok()??;
+    let size = zstd_safe::get_frame_content_size(frame).ok()??;
     (size <= MAX_BATCH_BYTES as u64).then_some(size as usize)
 }
 
-fn decompress(compressed: &[u8]) -> Result<Vec<u8>, ReadError> {
+pub(super) fn decompress(compressed: &[u8], dictionary: &[u8]) -> Result<Vec<u8>, ReadError> {
     let size = content_size(compressed)
         .ok_or_else(|| ReadError::Damaged(format!("a batch is not a zstd frame of at most {MAX_BATCH_BYTES} bytes")))?;
-    thread_local!(static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default());
-    DECOMPRESSOR
-        .with_borrow_mut(|decompressor| decompressor.decompress(compressed, size))
-        .map_err(|error| ReadError::Damaged(format!("a batch does not decompress: {error}")))
+    thread_local!(static CONTEXT: RefCell<DCtx<'static>> = RefCell::default());
+    let mut bytes = Vec::with_capacity(size);
+    (CONTEXT.with_borrow_mut(|context| context.decompress_using_dict(&mut bytes, compressed, dictionary))).map_err(
+        |code| ReadError::Damaged(format!("a batch does not decompress: {}", zstd_safe::get_error_name(code))),
+    )?;
+    Ok(bytes)
 }

@@ -34,6 +34,7 @@ pub struct SegmentReader {
     snapshot: Option<(Connection, Stamp)>,
     /// The `last_sequence` of the last row that [`Self::next_rows`] gave.
     position: Option<i64>,
+    dictionary: Option<Arc<[u8]>>,
     bytes_read: Arc<AtomicU64>,
 }
 
@@ -58,6 +59,7 @@ impl SegmentReader {
             has_our_format: false,
             snapshot: None,
             position: None,
+            dictionary: None,
             bytes_read,
         })
     }
@@ -82,10 +84,11 @@ impl SegmentReader {
             "SELECT {COLUMNS} FROM batches WHERE last_sequence >= ?1 \
              AND min(first_time, last_time) <= ?3 AND max(first_time, last_time) >= ?2 ORDER BY last_sequence"
         );
+        let dictionary = self.dictionary()?;
         let rows = self.read(|connection| {
             let mut statement = connection.prepare(&query)?;
             let (mut rows, mut bytes) = (Vec::new(), 0);
-            for row in statement.query_map((next, period.from.0, period.until.0), row)? {
+            for row in statement.query_map((next, period.from.0, period.until.0), |it| row(it, &dictionary))? {
                 let row = row?;
                 bytes += row.stored_bytes() + row.unpacked_bytes() + size_of::<Row>();
                 rows.push(row);
@@ -140,8 +143,9 @@ impl SegmentReader {
     /// The row that holds a receipt.
     pub fn row_of(&mut self, sequence: u64) -> Result<Row, ReadError> {
         let query = format!("SELECT {COLUMNS} FROM batches WHERE last_sequence >= ?1 ORDER BY last_sequence LIMIT 1");
+        let dictionary = self.dictionary()?;
         let found = self.read(|connection| {
-            connection.prepare_cached(&query)?.query_one([sequence.cast_signed()], row).optional()
+            connection.prepare_cached(&query)?.query_one([sequence.cast_signed()], |it| row(it, &dictionary)).optional()
         })?;
         found.filter(|row| row.index.first_sequence <= sequence).ok_or_else(|| absent(sequence))
     }
@@ -179,6 +183,17 @@ impl SegmentReader {
     pub fn length(&mut self) -> Result<u64, ReadError> {
         let query = "SELECT coalesce(max(last_sequence), 0) FROM batches";
         self.read(|connection| connection.query_one(query, [], |row| row.get(0))).map(i64::cast_unsigned)
+    }
+
+    /// Empty if the first row is damaged, which shows when that row is read.
+    fn dictionary(&mut self) -> Result<Arc<[u8]>, ReadError> {
+        if self.dictionary.is_none() {
+            let query = "SELECT receipts FROM batches ORDER BY last_sequence LIMIT 1";
+            let first: Option<Vec<u8>> =
+                self.read(|connection| connection.query_one(query, [], |row| row.get(0)).optional())?;
+            self.dictionary = first.map(|first| super::batch::decompress(&first, &[]).unwrap_or_default().into());
+        }
+        Ok(self.dictionary.clone().unwrap_or_default())
     }
 
     fn claimed(&mut self, sequence: u64) -> Result<Receipt, ReadError> {
@@ -297,6 +312,12 @@ fn index(columns: &rusqlite::Row) -> rusqlite::Result<Index> {
     })
 }
 
-fn row(columns: &rusqlite::Row) -> rusqlite::Result<Row> {
-    Ok(Row { index: index(columns)?, receipts: columns.get(5)?, bodies: columns.get(6)?, sealed: columns.get(7)? })
+fn row(columns: &rusqlite::Row, dictionary: &Arc<[u8]>) -> rusqlite::Result<Row> {
+    Ok(Row {
+        index: index(columns)?,
+        receipts: columns.get(5)?,
+        dictionary: dictionary.clone(),
+        bodies: columns.get(6)?,
+        sealed: columns.get(7)?,
+    })
 }

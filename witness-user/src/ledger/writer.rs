@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags};
-use zstd::bulk::Compressor;
 
 use super::access::{self, Mode};
+use super::batch::Packer;
 use super::reader::log_path;
-use super::{DATA_KEY_SUFFIX, Ledger, Row, SEGMENT_SUFFIX, Totals, lock, schema};
+use super::{DATA_KEY_SUFFIX, Ledger, Row, SEGMENT_SUFFIX, lock, schema};
 use crate::receipt::{Entry, FORMAT, SegmentNumber};
 
 /// At this size the log is folded into the file and written over, which is cheaper to sync than making it longer.
@@ -21,8 +21,7 @@ const COMMIT_BYTES: usize = 2 * 4096;
 pub struct SegmentWriter {
     path: PathBuf,
     connection: Connection,
-    compressor: Compressor<'static>,
-    totals: Totals,
+    packer: Packer,
     /// What has gone into the log since it was last folded, roughly.
     logged_bytes: usize,
     /// Holds the write lock. Declared after the connection, so that it is released last.
@@ -39,14 +38,14 @@ impl SegmentWriter {
             access::replace(&ledger.file(segment, DATA_KEY_SUFFIX), wrapped_key, Mode::Evidence)?;
             let temporary = access::Temporary::beside(&path)?;
             lock::take(temporary.file())?;
-            let (mut compressor, mut totals) = (Compressor::new(1)?, Totals::default());
+            let mut packer = Packer::new()?;
             let connection = connect(temporary.path())?;
             connection.execute_batch(&format!(
                 "PRAGMA journal_mode = OFF; PRAGMA application_id = {}; PRAGMA user_version = {FORMAT}; {};",
                 schema::APPLICATION_ID,
                 schema::TABLE
             ))?;
-            insert(&connection, &mut totals, &mut compressor, first)?;
+            insert(&connection, &mut packer, first)?;
             connection.pragma_update(None, "journal_mode", "WAL")?;
             drop(connection);
             let file = temporary.publish_new(Mode::Evidence)?;
@@ -54,7 +53,7 @@ impl SegmentWriter {
             let connection = connect(&path)?;
             // SQLite would sync each commit with the log's time stamps, which takes twice as long. We do it without.
             connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0;")?;
-            anyhow::Ok(Self { path: path.clone(), connection, compressor, totals, logged_bytes: 0, file })
+            anyhow::Ok(Self { path: path.clone(), connection, packer, logged_bytes: 0, file })
         };
         create().with_context(|| format!("cannot create {}", path.display()))
     }
@@ -63,7 +62,7 @@ impl SegmentWriter {
     pub fn commit(&mut self, batches: &[Vec<Entry>]) -> Result<()> {
         let mut commit = || {
             let transaction = self.connection.transaction()?;
-            self.logged_bytes += insert(&transaction, &mut self.totals, &mut self.compressor, batches)? + COMMIT_BYTES;
+            self.logged_bytes += insert(&transaction, &mut self.packer, batches)? + COMMIT_BYTES;
             transaction.commit()?;
             File::open(log_path(&self.path))?.sync_data()?;
             ensure!(access::is_same_file(&self.path, &self.file), "it was removed or replaced");
@@ -96,17 +95,12 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
 }
 
 /// Returns the bytes stored.
-fn insert(
-    connection: &Connection,
-    totals: &mut Totals,
-    compressor: &mut Compressor,
-    batches: &[Vec<Entry>],
-) -> Result<usize> {
+fn insert(connection: &Connection, packer: &mut Packer, batches: &[Vec<Entry>]) -> Result<usize> {
     let mut bytes = 0;
     for entries in batches {
-        let Some(row) = Row::pack(entries, totals, compressor)? else { continue };
+        let Some(row) = packer.pack(entries)? else { continue };
         bytes += row.stored_bytes();
-        let Row { index, receipts, bodies, sealed } = row;
+        let Row { index, receipts, bodies, sealed, .. } = row;
         let (last, first) = (index.last_sequence.cast_signed(), index.first_sequence.cast_signed());
         let values = (last, first, index.period.from.0, index.period.until.0, index.totals, receipts, bodies, sealed);
         connection.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(values)?;
