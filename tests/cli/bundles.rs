@@ -109,6 +109,15 @@ fn no_edit_of_a_bundle_goes_unnoticed() {
         assert_eq!(forged(lines).exits(1).json()["checks"][check], false, "{member}");
     }
     forged(original[..original.len() - 1].to_vec()).exits(1);
+
+    // Either segment is taken out whole.
+    let second = original.iter().rposition(|line| line["checkpoint"].is_object()).unwrap();
+    for kept in [&original[1..second], &original[second..original.len() - 1]] {
+        let items = kept.iter().filter_map(|line| line["receipts"].as_array()).flatten();
+        let end = serde_json::json!({ "end": { "receipts": items.filter(|item| item["body"].is_string()).count() } });
+        assert_has(&forged([&original[..1], kept, &[end]].concat()).exits(1).stdout, "do not reach over its period");
+    }
+    rig.witness(&["verify", "witness.bundle", "--since", "1d"]).finish().exits(3);
 }
 
 #[test]
@@ -119,4 +128,31 @@ fn a_gap_in_its_period_leaves_a_bundle_unproven() {
     rig.watch().stop();
     rig.witness(&["bundle"]).succeed();
     assert_has(&rig.witness(&["verify", "witness.bundle"]).finish().exits(3).stdout, "a gap");
+}
+
+#[test]
+fn a_segment_cannot_be_cut_back_to_an_earlier_checkpoint() {
+    let rig = Rig::default();
+    rig.record(|| (rig.witness(&["checkpoint"]).succeed(), rig.mark("crime")).1);
+    rig.record(|| rig.mark("later"));
+    fs::remove_file(rig.ledger().join("checkpoints/00000001-end.checkpoint")).unwrap();
+    crate::forgery::sql(&rig.segment(1), "DELETE FROM batches WHERE first_sequence > 1");
+    crate::copy_over(&rig.ledger(), &rig.work("copy"));
+    rig.witness(&["bundle", "--ledger", "copy"]).succeed();
+    assert_has(
+        &rig.witness(&["verify", "witness.bundle"]).finish().exits(1).stdout,
+        "segment 1, receipt 2: it is missing",
+    );
+}
+
+#[test]
+fn a_bundle_answers_to_a_checkpoint_from_before_a_rotation() {
+    let rig = Rig::default();
+    rig.record(|| rig.mark("file"));
+    fs::write(rig.work("kept"), rig.witness(&["checkpoint"]).succeed()).unwrap();
+    rig.witness(&["keys", "rotate"]).succeed();
+    rig.witness(&["bundle"]).succeed();
+    rig.witness(&["verify", "witness.bundle", "--against", "kept", "--key"])
+        .arg(rig.keys().join("witness.pub"))
+        .succeed();
 }

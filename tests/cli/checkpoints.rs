@@ -192,3 +192,33 @@ fn an_archive_gets_data_keys_only_on_request_and_misses_a_segment_that_is_remove
         "segment 2: it is missing from the archive",
     );
 }
+
+#[test]
+fn a_ledger_in_the_shape_of_an_archive_still_answers_to_its_heads_and_anchors_nothing() {
+    let rig = Rig::default();
+    rig.record_with(&["--archive", "archive"], || rig.mark("first"));
+    rig.record(|| rig.mark("second"));
+    for named in [rig.work("archive"), only_ledger_in(rig.work("archive"))] {
+        assert!(rig.witness(&["verify", "--json"]).arg(named).finish().exits(0).json()["anchored_through"].is_null());
+    }
+    copy_over(&rig.work("archive"), &rig.ledger());
+    rig.verify().exits(1);
+    rig.witness(&["verify"]).arg(rig.ledger()).finish().exits(1);
+}
+
+#[test]
+fn an_archive_is_not_complete_while_an_earlier_segment_is_still_being_written() {
+    let rig = Rig::default();
+    let _recorder = rig.watch();
+    rig.witness(&["run", "--quiet", "--archive", "archive", "true"]).succeed();
+    assert_has(&rig.witness(&["verify", "archive"]).finish().exits(3).stdout, "segment 1: it has not been archived");
+}
+
+#[test]
+fn nothing_is_signed_for_a_copy_of_a_live_ledger() {
+    let rig = Rig::default();
+    let _recorder = rig.watch();
+    copy_over(&rig.ledger(), &rig.work("copy"));
+    rig.witness(&["checkpoint", "--ledger", "copy"]).finish().refuses(2, "no checkpoint yet");
+    rig.witness(&["anchor", "--ledger", "copy", "--archive", "archive"]).finish().refuses(2, "may be a copy");
+}

@@ -66,6 +66,8 @@ fn while_no_write_succeeds_events_are_kept_or_counted() {
     wait_until("the recorder has it all", || {
         rig.witness(&["status", "--json"]).finish().json()["events"].as_u64() > Some(OPENS)
     });
+    // It is answered only once the events have been dealt with.
+    rig.witness(&["checkpoint"]).finish().refuses(2, "recorder");
     limit("--fsize=unlimited:");
     wait_until("a new segment is written", || rig.witness(&["status"]).finish().status.success());
     is_accounted_for(&rig, recorder);

@@ -120,6 +120,8 @@ fn pruning_launders_nothing() {
     rig.witness(&["prune", "--through", "1"]).succeed();
     rig.witness(&["prune", "--through", "2"]).finish().exits(1);
     assert_has(&rig.verify().exits(1).stdout, "segment 2 was missing or altered before it was pruned");
+    rig.witness(&["prune", "--through", "4"]).finish().exits(1);
+    rig.verify().exits(1);
     assert_has(&rig.witness(&["verify", "--against", "kept"]).finish().stdout, "the checkpoint in kept proves nothing");
 }
 
@@ -130,10 +132,12 @@ fn nothing_is_pruned_before_the_archive_has_it() {
     rig.record(|| rig.mark("third"));
     fs::rename(rig.work("archive"), rig.work("away")).unwrap();
     fs::write(rig.work("archive"), "").unwrap();
-    rig.witness(&["prune", "--through", "2"]).finish().refuses(2, "has not taken segment 2");
+    rig.witness(&["prune", "--through", "2"]).finish().refuses(2, "nothing was pruned");
     assert!(rig.segment(1).exists());
 
     fs::remove_file(rig.work("archive")).and_then(|()| fs::rename(rig.work("away"), rig.work("archive"))).unwrap();
+    // What the archive has lost since is sent again.
+    fs::remove_file(only_ledger_in(rig.work("archive")).join("00000001.sqlite")).unwrap();
     rig.witness(&["prune", "--through", "2"]).succeed();
     assert!(!rig.segment(2).exists() && only_ledger_in(rig.work("archive")).join("00000002.sqlite").exists());
     rig.witness(&["verify", "archive"]).succeed();
@@ -144,8 +148,9 @@ fn nothing_is_pruned_before_the_archive_has_it() {
 fn retention_waits_for_the_archive_and_then_prunes() {
     let rig = recorded(&[], &["first", "second"]);
     fs::write(rig.work("archive"), "").unwrap();
-    let recorder = rig.start(&mut rig.witnessd_here(&["--archive", "archive", "--retain", "1ms"]));
-    wait_until("the archive has failed", || recorder.said().contains("will be tried again"));
+    rig.witness(&["anchor", "--archive", "archive"]).finish().exits(1);
+    let recorder = rig.start(&mut rig.witnessd_here(&["--retain", "1ms"]));
+    wait_until("the archive has failed", || recorder.said().contains("nothing was pruned"));
     rig.mark("third");
     assert!(rig.segment(1).exists());
     fs::remove_file(rig.work("archive")).unwrap();
@@ -171,4 +176,31 @@ fn what_cannot_be_undone_is_not_done_on_a_doubtful_word() {
     let _recorder = rig.watch();
     rig.witness(&["prune", "--through", "2"]).finish().refuses(2, "segment 2 is being written");
     assert!(rig.segment(1).with_extension("key").exists());
+}
+
+#[test]
+fn a_data_key_that_was_removed_by_hand_is_not_laundered_either() {
+    let rig = recorded(&[], &["first", "second"]);
+    fs::remove_file(rig.segment(1).with_extension("key")).unwrap();
+    rig.witness(&["prune", "--through", "1"]).finish().exits(1);
+    rig.verify().exits(1);
+}
+
+#[test]
+fn a_segment_that_was_pruned_behind_the_archives_back_is_unproven() {
+    let rig = recorded(&["--archive", "archive"], &["first"]);
+    rig.record(|| rig.mark("second"));
+    rig.witness(&["prune", "--through", "2", "--without-archive"]).succeed();
+    rig.record_with(&["--archive", "archive"], || rig.mark("third"));
+    for arguments in [&["verify", "archive"][..], &["verify", "--against", "archive"]] {
+        assert_has(&rig.witness(arguments).finish().exits(3).stdout, "segment 2: it was pruned, and");
+    }
+}
+
+#[test]
+fn a_reader_who_is_admitted_later_can_verify_through_a_rotation() {
+    let rig = recorded(&[], &["first"]);
+    rig.witness(&["keys", "rotate"]).succeed();
+    rig.start(rig.witnessd_here(&[]).env("SUDO_UID", STRANGER.to_string())).stop();
+    assert_has(&rig.witness_as(STRANGER, &["verify"]).succeed(), "with its ML-DSA key");
 }

@@ -37,7 +37,7 @@ fn our_own_export_verifies_as_any_issuers_would() {
     rig.witness(&["keys", "rotate"]).succeed();
     rig.record(|| rig.mark("other"));
     rig.witness(&["export"]).succeed();
-    rig.command("sh").args(["-c", "cat witness-export/*.jsonl > all"]).succeed();
+    rig.command("sh").args(["-c", "cat $(ls -r witness-export/*.jsonl) > all"]).succeed();
     let verdict = rig.witness(&["verify", "all", "--key", "witness-export/witness.pub", "--json"]).finish().exits(0);
     assert_eq!(verdict.json()["receipts"], rig.verify().json()["receipts"]);
 }

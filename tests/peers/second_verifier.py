@@ -131,10 +131,11 @@ def decode(data, kind):
     return value
 
 
-def inflate(frame):
+def inflate(frame, dictionary=b""):
     # max_output_size only binds frames that do not declare their size.
     need(zstandard.frame_content_size(frame) <= LIMIT, "a frame is too large")
-    return zstandard.ZstdDecompressor().decompress(frame, max_output_size=LIMIT, allow_extra_data=False)
+    raw = zstandard.ZstdCompressionDict(dictionary, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
+    return zstandard.ZstdDecompressor(dict_data=raw).decompress(frame, max_output_size=LIMIT, allow_extra_data=False)
 
 
 def merkle_root(leaves):
@@ -192,10 +193,12 @@ def stored_receipts(path):
             header = database.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
             tables = database.execute("SELECT type, name FROM sqlite_schema").fetchall()
             need(header == (0x57544E53, 1) and tables == [("table", "batches")], "not a segment of format 1")
-            count, columns = 0, "first_sequence, last_sequence, receipts, bodies, sealed"
+            count, dictionary, columns = 0, b"", "first_sequence, last_sequence, receipts, bodies, sealed"
             for first, last, lines, bodies, sealed in database.execute(f"SELECT {columns} FROM batches ORDER BY 2"):
                 need(len(lines) + len(bodies) + len(sealed) <= LIMIT, "a row is too large")
-                *lines, rest = inflate(lines).split(b"\n")
+                text = inflate(lines, dictionary)
+                dictionary = dictionary or text
+                *lines, rest = text.split(b"\n")
                 need(lines and not rest and (first, last) == (count + 1, count + len(lines)), "a row is misnumbered")
                 count = last
                 yield from zip(lines, decode(inflate(bodies), ["bytes"]), decode(sealed, ["bytes"]), strict=True)
@@ -249,9 +252,8 @@ def read_segment(path):
 def verify(ledger, keys, key_file=None):
     """Raises if the ledger is not intact. Returns the counts, and the reasons why it is unproven."""
     key_files = [key_file] if key_file else filter(Path.exists, (keys / "witness.pub", keys / "witness-pq.pub"))
-    trusted, earlier = trusted_keys(
-        key_files, [*ledger.glob("rotations/*.rotation"), *keys.glob("rotations/*.rotation")]
-    )
+    places = [ledger] if key_file else [ledger, keys]
+    trusted, earlier = trusted_keys(key_files, [note for it in places for note in it.glob("rotations/*.rotation")])
     segments = {int(path.stem): read_segment(path) for path in sorted(ledger.glob("[0-9]" * 8 + ".sqlite"))}
     ids = {segment.start["ledger"] for segment in segments.values()}
     if (by_path := keys / "heads/by-path" / sha256(bytes(ledger.resolve())).hex()).exists():

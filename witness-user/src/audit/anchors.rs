@@ -89,6 +89,13 @@ impl Timeline {
         self.segments.insert(segment, (marks.marks, commits_to));
     }
 
+    /// For a segment that is not here. It began after the one before it did.
+    pub fn add_unseen(&mut self, segment: SegmentNumber) {
+        let before = self.segments.range(..segment).next_back().and_then(|(_, (marks, _))| marks.first());
+        let period = Period::at(before.map_or(Time::MIN, |mark| mark.period.from));
+        self.segments.insert(segment, (vec![Mark { last: u64::MAX, period }], Vec::new()));
+    }
+
     /// The time through which all is anchored by someone, and each party's share. Delays count only in `asked`.
     pub fn conclude(mut self, asked: Period) -> (Option<Time>, Vec<Anchored>) {
         self.anchors.sort_by_key(|(_, anchor)| anchor.at.unwrap_or(Time::MAX));
@@ -126,7 +133,12 @@ impl Timeline {
                 some => Some(marks[some - 1].period.until),
             });
         let first = self.segments.values().filter_map(|(marks, _)| Some(marks.first()?.period.from)).min();
-        (latest.map(|latest| limits.fold(latest, Time::min)).filter(|through| Some(*through) >= first), delay)
+        (
+            latest
+                .map(|latest| limits.fold(latest, Time::min))
+                .filter(|through| Some(*through) >= first && *through != Time::MIN),
+            delay,
+        )
     }
 }
 

@@ -41,13 +41,24 @@ impl<'a> Inspector<'a> {
         let (mut held, mut others) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
         for (checkpoint, anchor) in &question.held.checkpoints {
             if checkpoint.ledger == ledger {
-                let signed =
-                    Signed { checkpoint: *checkpoint, holder: Some(anchor.by.clone()), anchors: vec![anchor.clone()] };
+                // A directory that is the evidence cannot vouch for itself.
+                let anchors = Vec::from_iter(
+                    Some(anchor.clone())
+                        .filter(|it| it.at.is_some() || it.kind == AnchorKind::File || question.heads().is_some()),
+                );
+                let signed = Signed { checkpoint: *checkpoint, holder: Some(anchor.by.clone()), anchors };
                 held.entry(checkpoint.segment).or_default().push(signed);
             } else if others.insert(checkpoint.ledger) {
                 let text =
                     format!("{} has a checkpoint by the same key of another ledger, {}", anchor.by, checkpoint.ledger);
-                reasons.push(Reason::new(Outcome::Altered, Check::Anchors, text));
+                // Starting afresh looks like this, unless the host really has both.
+                let is_beside = anchor.kind == AnchorKind::Archive
+                    && question.heads().is_some_and(|it| it.has_path_for(checkpoint.ledger));
+                reasons.push(Reason::new(
+                    if is_beside { Outcome::Unproven } else { Outcome::Altered },
+                    Check::Anchors,
+                    text,
+                ));
             }
         }
         let empty = question.held.empty.iter().map(|archive| format!("{archive} has no checkpoint by the trusted key"));
@@ -118,6 +129,26 @@ impl<'a> Inspector<'a> {
                 None
             }
         }
+    }
+
+    /// A checkpoint says nothing of receipts that are gone. Pruning must not be a way out of answering to one.
+    pub fn unanswered(&self, first_kept: SegmentNumber) -> Vec<Reason> {
+        let all = || self.question.held.checkpoints.iter().filter(|(checkpoint, _)| checkpoint.ledger == self.ledger);
+        let is_any_kept = all().any(|(checkpoint, _)| checkpoint.segment >= first_kept);
+        let mut reasons = Vec::new();
+        for (kind, holder) in BTreeSet::from_iter(all().map(|(_, anchor)| (anchor.kind, &anchor.by))) {
+            let own = || all().filter(|(_, anchor)| anchor.by == *holder).map(|(checkpoint, _)| checkpoint);
+            let Some(first) = own().map(|it| it.segment).min().filter(|first| *first < first_kept) else { continue };
+            let closed = BTreeSet::from_iter(own().filter(|it| it.closed).map(|it| it.segment));
+            let unsent = (first.0..first_kept.0).map(SegmentNumber).find(|segment| !closed.contains(segment));
+            let (segment, text) = match (kind, unsent) {
+                (AnchorKind::Archive, Some(unsent)) => (unsent, format!("it was pruned, and {holder} never got it")),
+                _ if is_any_kept => continue,
+                _ => (first, format!("it was pruned, so the checkpoint in {holder} proves nothing")),
+            };
+            reasons.push(Reason::unproven(Check::Anchors, Some(segment), text));
+        }
+        reasons
     }
 
     pub fn conclude(self, verdict: &mut Verdict) {

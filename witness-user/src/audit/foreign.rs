@@ -8,11 +8,14 @@ use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use super::batch::Failure;
 use super::{Check, Outcome, Question, Reason, Verdict};
 use crate::event::{Label, Period, Time};
-use crate::ledger::ReadError;
 use crate::ledger::foreign::{self, FileKind, ForeignRow};
+use crate::ledger::{MAX_ROTATIONS, ReadError};
 use crate::receipt::foreign::Foreign;
 use crate::receipt::{Digest, Identity};
 use crate::rules::{Class, Rules};
+
+/// Of one that is kept in memory, to be followed ahead of its chain.
+const MAX_ROTATION_BYTES: usize = 16 << 10;
 
 /// Where a chain has got to.
 struct Chain {
@@ -38,7 +41,7 @@ struct Audit<'a> {
 pub(super) fn verify(question: &Question, kind: FileKind) -> Result<Verdict> {
     anyhow::ensure!(question.held.checkpoints.is_empty(), "checkpoints can be held only against a ledger or a bundle");
     let generations = question.trusted.iter().flat_map(|trusted| trusted.generations());
-    let keys = Vec::from_iter(generations.map(|generation| generation.identity.clone()));
+    let keys = with_successors(generations.map(|generation| generation.identity.clone()).collect(), question, kind)?;
     let (verdict, likely) = (Verdict::under(question.trusted.as_ref()), keys.first().cloned());
     let mut audit = Audit { question, verdict, keys, chains: BTreeMap::new(), likely, rules: Rules::built_in() };
     match foreign::each_chunk(question.ledger.directory(), kind, |rows| Ok(audit.take_rows(&rows, kind))) {
@@ -47,6 +50,28 @@ pub(super) fn verify(question: &Question, kind: FileKind) -> Result<Verdict> {
         Err(ReadError::Unreadable(error)) => return Err(error),
     }
     Ok(audit.finish())
+}
+
+/// A chain that begins under a later key may come before the one that rotates to it.
+fn with_successors(mut keys: Vec<Identity>, question: &Question, kind: FileKind) -> Result<Vec<Identity>> {
+    let (mut rotations, word) = (Vec::new(), memchr::memmem::Finder::new("keyRotation"));
+    let collect = |rows: Vec<ForeignRow>| {
+        let receipts = rows
+            .iter()
+            .filter(|row| word.find(&row.json).is_some() && row.json.len() <= MAX_ROTATION_BYTES)
+            .flat_map(|row| Foreign::parse(&row.json));
+        rotations.extend(receipts.filter(|receipt| receipt.rotation.is_some()).take(MAX_ROTATIONS));
+        Ok(rotations.len() < MAX_ROTATIONS)
+    };
+    ReadError::unless_damaged(foreign::each_chunk(question.ledger.directory(), kind, collect))?;
+    let mut done = 0;
+    while let Some(old) = keys.get(done).cloned() {
+        let successor = |receipt: &Foreign| receipt.rotation.as_ref()?.successor_of(&old);
+        let own = rotations.extract_if(.., |receipt| successor(receipt).is_some() && receipt.is_signed_by(&old));
+        keys.extend(own.filter_map(|receipt| successor(&receipt)));
+        done += 1;
+    }
+    Ok(keys)
 }
 
 impl Audit<'_> {
@@ -108,10 +133,7 @@ impl Audit<'_> {
         }
         let key = match (&receipt.rotation, key) {
             (Some(rotation), Some(old)) => {
-                let new =
-                    rotation.successor_of(&old).ok_or((Check::Signatures, "its key rotation is not valid".into()))?;
-                self.keys.extend((!self.keys.is_empty()).then(|| new.clone()));
-                Some(new)
+                Some(rotation.successor_of(&old).ok_or((Check::Signatures, "its key rotation is not valid".into()))?)
             }
             (_, key) => key,
         };

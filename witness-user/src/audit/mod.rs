@@ -21,6 +21,6 @@ pub use ends::{Ends, check_ends};
 pub use question::{Held, Provenance, Question};
 pub use replay::{Classification, Difference, Replayed, replay};
 use segment::confessed;
-pub use segment::is_unbroken;
+
 pub use verdict::{Check, Outcome, Reason, Verdict};
-pub use verify::verify;
+pub use verify::{first_altered, verify};

@@ -9,7 +9,8 @@ use uuid::Uuid;
 use super::anchors::{Anchor, AnchorKind};
 use super::{Check, Reason};
 use crate::event::{Label, Period, Time};
-use crate::ledger::{Archive, Heads, Ledger};
+use crate::ledger::foreign::FileKind;
+use crate::ledger::{Archive, Heads, Ledger, bundle};
 use crate::receipt::anchor::time_stamp::Authorities;
 use crate::receipt::{Checkpoint, Lineage, Note, Refusal, SegmentNumber};
 
@@ -36,9 +37,16 @@ pub enum Provenance {
 }
 
 impl Question {
-    /// The trusted keys are followed through the ledger's rotations.
+    /// The trusted keys are followed through the rotations that the evidence has.
     pub fn new(ledger: Ledger, provenance: Provenance, trusted: Option<Lineage>, period: Period) -> Result<Self> {
-        let rotations = if ledger.directory().is_dir() { ledger.rotations().read()? } else { Vec::new() };
+        let path = ledger.directory();
+        let rotations = match FileKind::of(path)? {
+            None => ledger.rotations().read()?,
+            Some(FileKind::Bundle) => {
+                bundle::Reader::open(path).map_err(|error| error.in_file(path))?.0.read_rotations()
+            }
+            Some(_) => Vec::new(),
+        };
         let trusted = trusted.map(|trusted| trusted.through(&rotations));
         Ok(Self { ledger, provenance, trusted, period, authorities: None, held: Held::default() })
     }

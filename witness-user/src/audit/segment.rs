@@ -10,7 +10,7 @@ use super::{Check, Reason};
 use crate::event::{Event, Kind, Label, Period, Time};
 use crate::ledger::{Ledger, ReadError, Row, Totals};
 use crate::receipt::merkle::{Frontier, Root};
-use crate::receipt::{Digest, End, FORMAT, Generation, Head, Identity, Lineage, SegmentNumber, Start, Verified};
+use crate::receipt::{Digest, End, FORMAT, Generation, Head, Identity, SegmentNumber, Start, Verified};
 
 /// What one segment shows on its own, as far as it is good.
 pub struct Followed {
@@ -95,19 +95,6 @@ pub(super) fn follow(ledger: &Ledger, segment: SegmentNumber, expected: Expected
     let mut followed = follower.followed;
     followed.broken = failure.map(|(check, why)| Reason::altered(check, segment, why).at(followed.length() + 1));
     Ok(followed)
-}
-
-/// Whether a segment is what its writer wrote, as far as it and its head can tell.
-pub fn is_unbroken(
-    ledger: &Ledger,
-    id: Uuid,
-    segment: SegmentNumber,
-    lineage: &Lineage,
-    head: Option<Head>,
-) -> Result<bool> {
-    let followed =
-        follow(ledger, segment, Expected { ledger: id, keys: lineage.generations(), head, marks: Marks::default() })?;
-    Ok(followed.broken.is_none() && followed.sought == head.map(|head| head.end.hash))
 }
 
 /// What a segment's writer found wrong with the ledger.

@@ -15,16 +15,36 @@ use crate::ledger::foreign::FileKind;
 use crate::ledger::{CheckpointName, Checkpoints, Ledger, ReadError, StoredHead};
 use crate::receipt::{Digest, End, Identity, Lineage, Link, Pruned, SegmentNumber, Start};
 
+const ATTEMPTS: usize = 5;
+
 /// An error means that the question could not be answered.
 pub fn verify(question: &Question) -> Result<Verdict> {
     match FileKind::of(question.ledger.directory())? {
-        None => verify_ledger(question),
+        None => verify_as_it_stands(question),
         Some(FileKind::Bundle) => super::bundle::verify(question),
         Some(kind) => super::foreign::verify(question, kind),
     }
 }
 
-fn verify_ledger(question: &Question) -> Result<Verdict> {
+/// Upkeep in the middle of a reading can look like an alteration, and always shows in the list of segments.
+fn verify_as_it_stands(question: &Question) -> Result<Verdict> {
+    for _ in 1..ATTEMPTS {
+        let before = question.ledger.segments()?;
+        let verdict = verify_ledger(question, SegmentNumber(u32::MAX));
+        if verdict.as_ref().is_ok_and(|it| it.outcome() != Outcome::Altered) || question.ledger.segments()? == before {
+            return verdict;
+        }
+    }
+    verify_ledger(question, SegmentNumber(u32::MAX))
+}
+
+/// The first of the segments up to `last` that is missing or altered. Later ones are not read.
+pub fn first_altered(question: &Question, last: SegmentNumber) -> Result<Option<SegmentNumber>> {
+    let reasons = verify_ledger(question, last)?.reasons.into_iter().filter(|it| it.outcome == Outcome::Altered);
+    Ok(reasons.filter_map(|reason| reason.segment).filter(|segment| *segment <= last).min())
+}
+
+fn verify_ledger(question: &Question, last: SegmentNumber) -> Result<Verdict> {
     let (ledger, mut verdict) = (&question.ledger, Verdict::under(question.trusted.as_ref()));
     // A writer makes a segment before its head or a checkpoint, so in this order a new one never looks removed.
     let checkpoints = ledger.checkpoints()?;
@@ -33,7 +53,7 @@ fn verify_ledger(question: &Question) -> Result<Verdict> {
         return Ok(verdict);
     }
     let lineage = match (&question.trusted, question.trusted.is_none().then(|| claimed_issuer(ledger)).transpose()?) {
-        (Some(trusted), _) => trusted.clone(),
+        (Some(trusted), _) => trusted.clone().through(&ledger.rotations().read()?),
         (None, Some(Some(claimed))) => verdict.distrust(claimed).through(&ledger.rotations().read()?),
         (None, _) => {
             let first = ledger.existing_segments()?[0];
@@ -72,7 +92,7 @@ fn verify_ledger(question: &Question) -> Result<Verdict> {
         completeness,
     };
     let mut before = 0;
-    for segment in &segments {
+    for segment in segments.iter().filter(|segment| **segment <= last) {
         audit.report_absent(before, segment.0.saturating_sub(1));
         audit.check_segment(*segment)?;
         before = segment.0;
@@ -187,6 +207,9 @@ impl Audit<'_> {
         let (segment, length, mut reasons) = (followed.segment, followed.length(), Vec::<Reason>::new());
         // A segment stays live until it has its last checkpoint, so this one is read after it.
         match self.open_checkpoint(CheckpointName::end_of(segment))? {
+            Some(Ok(end)) if !end.checkpoint.closed => {
+                reasons.push(Reason::altered(Check::MerkleRoot, segment, "its last checkpoint does not close it"));
+            }
             Some(Ok(end)) if followed.live && end.checkpoint.root.size > length => {}
             None if !followed.live
                 && followed.last.as_ref().is_some_and(|it| it.receipt().statement().stop.is_some()) =>
@@ -273,31 +296,36 @@ impl Audit<'_> {
 
     /// A host sends a segment when it closes, and only then its last checkpoint and the segments that name its end.
     fn check_archive(&mut self, present: &[SegmentNumber]) {
-        let expected = self.named.iter().filter(|segment| **segment >= self.first_kept);
-        let expected: BTreeSet<_> =
-            self.checkpoints.0.keys().map(|name| name.segment).chain(expected.copied()).collect();
-        for segment in expected.into_iter().filter(|segment| present.binary_search(segment).is_err()) {
-            if self.checkpoints.has_end_of(segment) || self.named.contains(&segment) && segment >= self.first_kept {
-                self.verdict.reasons.push(Reason::altered(Check::Sequence, segment, "it is missing from the archive"));
-            } else if segment >= self.first_kept {
-                self.verdict.note(format_args!("Segment {segment} has not been archived yet, only checkpoints of it."));
-            }
-        }
-    }
-
-    /// A checkpoint says nothing of receipts that are gone. Pruning must not be a way out of answering to one.
-    fn check_pruned_checkpoints(&mut self) {
-        let is_any_kept = self.question.held.checkpoints.iter().any(|(it, _)| it.segment >= self.first_kept);
-        for (segment, held) in self.inspector.held.range(..self.first_kept) {
-            let holder = held.iter().find_map(|signed| signed.holder.as_ref());
-            let text = match holder {
-                Some(holder) if !is_any_kept => format!("it was pruned, so the checkpoint in {holder} proves nothing"),
-                Some(holder) if held.iter().all(|signed| !signed.checkpoint.closed) => {
-                    format!("it was pruned, and {holder} has a checkpoint of it but not its last")
+        let first = present.first().map_or(self.first_kept, |first| self.first_kept.min(*first));
+        let holes = [first.0.saturating_sub(1)]
+            .into_iter()
+            .chain(present.iter().map(|it| it.0))
+            .zip(present)
+            .filter(|(before, next)| before + 1 < next.0);
+        let mut absent = BTreeSet::from_iter(holes.map(|(before, _)| SegmentNumber(before + 1)));
+        absent
+            .extend(self.checkpoints.0.keys().map(|name| name.segment).filter(|it| present.binary_search(it).is_err()));
+        for segment in absent {
+            let is_pruned = segment < self.first_kept;
+            let text = match present.last() {
+                _ if self.checkpoints.has_end_of(segment) || self.named.contains(&segment) && !is_pruned => {
+                    self.verdict.reasons.push(Reason::altered(
+                        Check::Sequence,
+                        segment,
+                        "it is missing from the archive",
+                    ));
+                    continue;
                 }
-                _ => continue,
+                _ if is_pruned => "it was pruned, and never archived",
+                Some(last) if segment < *last => "it has not been archived yet, though later segments have",
+                _ => {
+                    self.verdict
+                        .note(format_args!("Segment {segment} has not been archived yet, only checkpoints of it."));
+                    continue;
+                }
             };
-            self.verdict.reasons.push(Reason::unproven(Check::Anchors, Some(*segment), text));
+            self.verdict.reasons.push(Reason::unproven(Check::Completeness, Some(segment), text));
+            self.inspector.timeline.add_unseen(segment);
         }
     }
 
@@ -306,7 +334,7 @@ impl Audit<'_> {
         if is_archived {
             self.check_archive(present);
         }
-        self.check_pruned_checkpoints();
+        self.verdict.reasons.extend(self.inspector.unanswered(self.first_kept));
         for (segment, _) in self.known.iter().filter(|(segment, it)| !it.is_held && !self.named.contains(segment)) {
             let text = "there is no head or checkpoint to hold its end against, so a cut would not show; \
                         give --keys or --against";

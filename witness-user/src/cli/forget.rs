@@ -14,6 +14,9 @@ use super::when;
 use crate::event::Time;
 use crate::recorder::upkeep;
 
+/// Keeps the receipt well below what other verifiers take.
+const MOST_AT_ONCE: usize = 50_000;
+
 /// Destroy the data keys of segments, and with them their arguments. The ledger still verifies
 #[derive(Args)]
 #[command(after_help = "This cannot be undone. `witness show ID` names a receipt's segment.
@@ -65,5 +68,3 @@ impl Forget {
         Ok(ExitCode::SUCCESS)
     }
 }
-
-const MOST_AT_ONCE: usize = 50_000;

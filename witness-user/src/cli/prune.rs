@@ -11,7 +11,7 @@ use super::terminal::say;
 use super::when;
 use crate::event::Time;
 use crate::receipt::SegmentNumber;
-use crate::recorder::{Anchors, Settings, upkeep};
+use crate::recorder::{Settings, upkeep};
 
 /// Remove the oldest segments whole. The ledger still verifies
 #[derive(Args)]
@@ -49,12 +49,11 @@ impl Prune {
             say("witness", format_args!("{} would be pruned", segments(&due)));
             return Ok(ExitCode::SUCCESS);
         };
-        let anchors: Anchors = self.archive.parse()?;
-        let archives = if self.without_archive { Some(Vec::new()) } else { anchors.archive.clone().map(|it| vec![it]) };
-        let pruned = upkeep::prune(&Settings { anchors, ..places.settings()? }, *through, archives)?;
+        let settings = Settings { anchors: self.archive.parse()?, ..places.settings()? };
+        let pruned = upkeep::prune(&settings, *through, self.without_archive)?;
         say("witness", format_args!("pruned {}", segments(&due)));
         Ok(pruned.damaged.map_or(ExitCode::SUCCESS, |damaged| {
-            say("witness", format_args!("segment {damaged} was missing or altered, and that is now on the record"));
+            say("witness", format_args!("segment {damaged} was missing or altered, and that stays on the record"));
             ExitCode::FAILURE
         }))
     }

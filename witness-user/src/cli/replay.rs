@@ -42,6 +42,7 @@ pub struct Replay {
 impl Replay {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let ledger = self.path.clone().map_or_else(|| places.ledger(), Ledger::at);
+        anyhow::ensure!(!ledger.directory().is_file(), "only a ledger's directory has every event that the rules saw");
         let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
         let (clock, is_trial) = (Clock::local(), self.rules.is_some());
         let (mut last, mut differing, mut is_unexcused) = (None, 0, false);

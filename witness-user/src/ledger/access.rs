@@ -13,6 +13,7 @@ use xattr::FileExt;
 use super::{DATA_KEY_SUFFIX, Ledger, SEGMENT_SUFFIX, checkpoints, rotations};
 
 const READERS_GROUP: &str = "witness";
+const SUBDIRECTORIES: [&str; 2] = [checkpoints::DIRECTORY, rotations::DIRECTORY];
 const TEMPORARY_SUFFIX: &str = ".new";
 const ACCESS_LIST: &str = "system.posix_acl_access";
 const DEFAULT_LIST: &str = "system.posix_acl_default";
@@ -79,23 +80,25 @@ pub fn create(path: &Path, contents: &[u8], mode: Mode) -> Result<()> {
     created.map(drop).with_context(|| format!("cannot create {}", path.display()))
 }
 
-/// Creates a file in a subdirectory, which is made if need be. Whoever gets through the parent may read both.
+/// Creates a file in one of a ledger's subdirectories, which is made again if it has been removed.
 pub fn create_below(path: &Path, contents: &[u8]) -> Result<()> {
     let directory = path.parent().unwrap_or(path);
-    let open_up = || {
-        match fs::create_dir(directory) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
-            _ => {}
-        }
-        // The list that it inherits is meant for files, and would keep the users on it out.
-        for list in [ACCESS_LIST, DEFAULT_LIST] {
-            let _absent = xattr::remove(directory, list);
-        }
-        fs::set_permissions(directory, Permissions::from_mode(0o755))?;
-        sync_parent(directory)
-    };
-    open_up().with_context(|| format!("cannot create {}", directory.display()))?;
-    create(path, contents, Mode::Public)
+    make_subdirectory(directory).with_context(|| format!("cannot create {}", directory.display()))?;
+    create(path, contents, Mode::Evidence)
+}
+
+/// For the same readers as its parent.
+fn make_subdirectory(path: &Path) -> io::Result<()> {
+    match DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(()),
+        made => made?,
+    }
+    // The list that it inherits is meant for files, and lets nobody search it.
+    if let Ok(Some(inherited)) = xattr::get(path, DEFAULT_LIST) {
+        xattr::set(path, ACCESS_LIST, &access_list(&users_in(&inherited), 1))?;
+    }
+    fs::set_permissions(path, Permissions::from_mode(0o2750))?;
+    sync_parent(path)
 }
 
 /// The file need not exist.
@@ -182,10 +185,9 @@ pub fn refuse_foreign(ledger: &Ledger, was_begun: bool) -> Result<()> {
     let path = ledger.directory();
     if path.exists() && ledger.segments()?.is_empty() {
         let names = names_in(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let is_ours =
-            |name: &str| is_ledger_file(name) || [checkpoints::DIRECTORY, rotations::DIRECTORY].contains(&name);
+        let is_ours = |name: &str| was_begun && is_ledger_file(name) || SUBDIRECTORIES.contains(&name);
         ensure!(
-            names.iter().all(|name| was_begun && name.to_str().is_some_and(is_ours)),
+            names.iter().all(|name| name.to_str().is_some_and(is_ours)),
             "{} is not a Witness ledger, and is not empty: choose a new or empty directory with --ledger",
             path.display()
         );
@@ -238,9 +240,11 @@ impl LedgerDirectory {
                 claimed.directory.set_permissions(Permissions::from_mode(0o2750))?;
             } else if group.is_some() && claimed.directory.metadata()?.gid() == 0 {
                 claimed.files()?.try_for_each(|file| fchown(file, None, group))?;
+                claimed.subdirectories().try_for_each(|directory| fchown(directory, None, group))?;
                 fchown(&claimed.directory, None, group)?;
             }
-            Ok::<_, io::Error>(())
+            // Now, since only with all of root's powers does a directory keep its set-group-id bit.
+            SUBDIRECTORIES.iter().try_for_each(|name| make_subdirectory(&path.join(name)))
         };
         share().with_context(|| format!("cannot set who may read {}", path.display()))?;
         Ok(claimed)
@@ -252,8 +256,10 @@ impl LedgerDirectory {
         if readers.insert(uid) {
             let (for_files, for_directory) = (access_list(&readers, 0), access_list(&readers, 1));
             self.files()?.try_for_each(|file| file.set_xattr(ACCESS_LIST, &for_files))?;
-            self.directory.set_xattr(ACCESS_LIST, &for_directory)?;
-            self.directory.set_xattr(DEFAULT_LIST, &for_files)?;
+            for directory in self.subdirectories().chain([self.directory.try_clone()?]) {
+                directory.set_xattr(ACCESS_LIST, &for_directory)?;
+                directory.set_xattr(DEFAULT_LIST, &for_files)?;
+            }
         }
         Ok(())
     }
@@ -268,10 +274,17 @@ impl LedgerDirectory {
     /// Those that can be opened. A live writer's log may go at any moment.
     fn files(&self) -> io::Result<impl Iterator<Item = File>> {
         let names = names_in(&self.path)?.into_iter().filter(|name| name.to_str().is_some_and(is_ledger_file));
-        let mut options = File::options();
-        options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-        Ok(names.filter_map(move |name| options.open(self.path.join(name)).ok()))
+        let below = SUBDIRECTORIES.iter().flat_map(|name| fs::read_dir(self.path.join(name))).flatten().flatten();
+        Ok(names.map(|name| self.path.join(name)).chain(below.map(|entry| entry.path())).flat_map(open_itself))
     }
+
+    fn subdirectories(&self) -> impl Iterator<Item = File> {
+        SUBDIRECTORIES.iter().flat_map(|name| open_itself(self.path.join(name)))
+    }
+}
+
+fn open_itself(path: PathBuf) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
 }
 
 /// The tags of `linux/posix_acl.h`.

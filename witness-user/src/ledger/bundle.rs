@@ -8,9 +8,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use uuid::Uuid;
 
-use super::{ReadError, next_line, open_for_reading};
+use super::{MAX_ROTATIONS, ReadError, next_line, open_for_reading};
 use crate::event::Period;
-use crate::receipt::{Digest, FORMAT, MAX_BATCH_BYTES};
+use crate::receipt::{Digest, FORMAT, MAX_BATCH_BYTES, Rotation};
 
 /// A batch's three parts, as they are once encoded, and a proof for each of its receipts.
 const MAX_LINE_BYTES: usize = 4 * MAX_BATCH_BYTES;
@@ -44,6 +44,12 @@ pub struct Header {
     pub rotations: Vec<String>,
 }
 
+impl Header {
+    pub fn read_rotations(&self) -> Vec<Rotation> {
+        self.rotations.iter().take(MAX_ROTATIONS).filter_map(|note| Rotation::open(note.as_bytes())).collect()
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Item {
@@ -56,6 +62,13 @@ pub struct Item {
     pub sealed: Option<Digest>,
     /// The salt and the arguments, in clear.
     pub arguments: Option<Bytes>,
+}
+
+impl Item {
+    pub fn bytes(&self) -> usize {
+        let parts = self.body.iter().chain(&self.arguments).chain([&self.inclusion]);
+        self.receipt.len() + parts.map(|part| part.0.len()).sum::<usize>()
+    }
 }
 
 /// In base64.

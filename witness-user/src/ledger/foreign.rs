@@ -77,7 +77,8 @@ pub fn each_chunk(
 ) -> Result<(), ReadError> {
     let (mut chunk, mut bytes) = (Vec::new(), 0);
     let mut add = |row: ForeignRow| {
-        bytes += row.json.len() + size_of::<ForeignRow>();
+        let columns = row.index.iter().map(|column| size_of_val(column) + column.0.len() + column.1.len());
+        bytes += row.json.len() + size_of::<ForeignRow>() + columns.sum::<usize>();
         chunk.push(row);
         if bytes < BYTES_AT_ONCE {
             return Ok(true);
@@ -130,7 +131,7 @@ fn each_row(path: &Path, add: Add) -> Result<(), ReadError> {
         return Err(ReadError::Damaged(pages));
     }
     let mut query = connection.prepare("SELECT * FROM receipts ORDER BY chain_id, sequence").map_err(damaged)?;
-    let columns: Vec<String> = query.column_names().into_iter().map(str::to_lowercase).collect();
+    let columns: Vec<String> = query.column_names().map(str::to_lowercase).collect();
     let (mut rows, mut number) = (query.query([]).map_err(damaged)?, 0);
     while let Some(row) = rows.next().map_err(damaged)? {
         let text = |(place, column): (usize, &String)| match row.get_ref_unwrap(place) {

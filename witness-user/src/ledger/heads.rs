@@ -41,6 +41,14 @@ impl Heads {
         Ok(None)
     }
 
+    /// Whether a writer has noted any path for the ledger.
+    pub fn has_path_for(&self, ledger: Uuid) -> bool {
+        let directory = self.directory.join("by-path");
+        let notes =
+            super::names_in(&directory).into_iter().flatten().flat_map(|name| read_small(&directory.join(name)));
+        notes.flatten().any(|text| Uuid::try_parse_ascii(text.trim_ascii()) == Ok(ledger))
+    }
+
     /// Whether a writer of the ledger keeps its heads here.
     pub fn is_kept_for(&self, ledger: Uuid) -> bool {
         self.directory.join(ledger.to_string()).is_dir()

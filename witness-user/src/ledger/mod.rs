@@ -37,8 +37,7 @@ pub use checkpoints::{CALENDAR_SUFFIX, CheckpointName, Checkpoints, StoredCheckp
 pub use heads::{Heads, StoredHead};
 pub use reader::SegmentReader;
 pub use rotations::{MAX_ROTATIONS, Rotations};
-#[cfg(feature = "record")]
-pub use shipments::Shipments;
+
 #[cfg(feature = "record")]
 pub use space::Space;
 pub use totals::Totals;
@@ -127,10 +126,13 @@ impl Ledger {
     }
 
     pub fn absent(&self) -> anyhow::Error {
-        anyhow!(
-            "there is no ledger in {}: name one with --ledger, or record one with `witness run` or `witnessd`",
-            self.directory.display()
-        )
+        let is_archive = names_in(&self.directory).is_ok_and(|names| names.iter().any(|name| Archive::is_host(name)));
+        let advice = match () {
+            () if is_archive => "it looks like an archive, so name one HOST/LEDGER in it",
+            () if self.directory.exists() => "name one with --ledger, or record one with `witness run` or `witnessd`",
+            () => "it does not exist; name one with --ledger, or record one with `witness run` or `witnessd`",
+        };
+        anyhow!("there is no ledger in {}: {advice}", self.directory.display())
     }
 
     pub fn read(&self, segment: SegmentNumber) -> Result<SegmentReader, ReadError> {

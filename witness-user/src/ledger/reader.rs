@@ -196,7 +196,8 @@ impl SegmentReader {
         Ok(self.dictionary.clone().unwrap_or_default())
     }
 
-    fn claimed(&mut self, sequence: u64) -> Result<Receipt, ReadError> {
+    /// What a receipt claims, unchecked.
+    pub fn claimed(&mut self, sequence: u64) -> Result<Receipt, ReadError> {
         self.parse(sequence, |parsed| Ok(parsed.claimed()))
     }
 

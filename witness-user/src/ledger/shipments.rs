@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::access::{Mode, make_public_directory};
 use super::keys::Keys;
 use super::{Ledger, names_in};
-use crate::receipt::{Digest, SegmentNumber};
+use crate::receipt::Digest;
 
 /// A line with the archive's URL, and then one for each file. Only one process at a time has it open.
 pub struct Shipments {
@@ -55,11 +55,6 @@ impl Shipments {
     /// `name` is a path within the ledger.
     pub fn has(&self, name: &str) -> bool {
         self.sent.contains(name)
-    }
-
-    /// A segment's last checkpoint goes after the segment.
-    pub fn has_segment(&self, ledger: &Ledger, segment: SegmentNumber) -> bool {
-        self.has(&ledger.name_of(&ledger.checkpoint_file(super::CheckpointName::end_of(segment))))
     }
 
     /// A crash can lose this, after which the file is found to be there already.

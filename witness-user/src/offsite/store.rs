@@ -137,6 +137,14 @@ impl Store {
         })
     }
 
+    /// `None` if there is no such object.
+    pub fn size_of(&self, name: &str) -> Result<Option<u64>> {
+        match self.runtime.block_on(self.objects.head(&name.into())) {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found?.size)),
+        }
+    }
+
     pub fn hosts(&self) -> Result<Vec<String>> {
         let listing = self.runtime.block_on(self.objects.list_with_delimiter(None))?;
         let names = listing.common_prefixes.iter().filter_map(|prefix| prefix.filename());

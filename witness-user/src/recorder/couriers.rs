@@ -64,25 +64,25 @@ impl Bell {
     }
 }
 
-/// Each rings the next kind when it has done something: notaries the archive, and the archive retention.
+/// A notary rings the archive when it has got a token.
 #[derive(Clone, Default)]
 pub struct Couriers(Vec<(String, Bell)>);
 
 impl Couriers {
     pub fn start(source: &Source, settings: &Settings) -> Result<Self> {
-        let (mut couriers, archive, retention) = (Self::default(), Bell::default(), Bell::default());
+        let (mut couriers, archive) = (Self::default(), Bell::default());
         for mut notary in settings.anchors.notaries() {
             let (source, archive) = (source.clone(), archive.clone());
             couriers.add(notary.to_string(), Bell::default(), move || source.stamp(&mut notary, || archive.ring()))?;
         }
         if let Some(address) = settings.anchors.archive.clone() {
-            let (name, retention) = (format!("the archive {address}"), retention.clone());
+            let name = format!("the archive {address}");
             let mut shipper = Shipper::new(source.clone(), address, settings.anchors.with_data_keys);
-            couriers.add(name, archive, move || shipper.ship().map(|()| retention.ring()))?;
+            couriers.add(name, archive, move || shipper.ship(None))?;
         }
         if let Some(kept) = settings.retain {
-            let (source, settings) = (source.clone(), settings.clone());
-            couriers.add("retention".into(), retention, move || upkeep::retain(&source, &settings, kept))?;
+            let settings = settings.clone();
+            couriers.add("retention".into(), Bell::default(), move || upkeep::retain(&settings, kept))?;
         }
         Ok(couriers)
     }

@@ -1,18 +1,19 @@
 //! One round of anchoring. The ledger is the queue: a checkpoint is due until it has its token, and a file until it
 //! is on the archive's list.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use uuid::Uuid;
 
 use crate::ledger::keys::Keys;
-use crate::ledger::{CheckpointName, Ledger, Shipments};
+use crate::ledger::{CheckpointName, Ledger};
 use crate::offsite::{Notary, Store, StoreAddress};
-use crate::receipt::Digest;
+use crate::receipt::{Digest, SegmentNumber};
 
 /// A ledger, as those who anchor it need to know it.
 #[derive(Clone)]
@@ -47,10 +48,25 @@ impl Source {
 
 pub struct Shipper {
     source: Source,
-    pub address: StoreAddress,
+    address: StoreAddress,
     with_data_keys: bool,
     /// The archive has something else under these names, so they are not tried again.
     taken: BTreeSet<String>,
+}
+
+enum Parcel {
+    Required(PathBuf),
+    /// Only a crashed segment has a log, and a data key may have been destroyed.
+    Optional(PathBuf),
+    /// If one was asked for twice, the archive has the earlier, which is the better.
+    Token(PathBuf),
+}
+
+/// No file goes unless those before it have gone.
+struct Consignment {
+    parcels: Vec<Parcel>,
+    /// The archive cannot be verified without it, from this segment on.
+    needed_from: Option<SegmentNumber>,
 }
 
 impl Shipper {
@@ -58,71 +74,62 @@ impl Shipper {
         Self { source, address, with_data_keys, taken: BTreeSet::new() }
     }
 
-    pub fn shipments(&self) -> Result<Shipments> {
-        self.source.keys.shipments(self.source.id, &self.address.to_string())
-    }
-
-    pub fn ship(&mut self) -> Result<()> {
-        let (mut shipments, mut store) = (self.shipments()?, None);
-        let Source { ledger, id, host, .. } = &self.source;
-        for group in self.groups()? {
-            for path in group {
-                let name = ledger.name_of(&path);
-                if shipments.has(&name) {
+    /// For the segments up to `confirm`, the archive is asked what it has, whatever the list says.
+    pub fn ship(&mut self, confirm: Option<SegmentNumber>) -> Result<()> {
+        let Source { ledger, keys, id, host } = &self.source;
+        let mut shipments = keys.shipments(*id, &self.address.to_string())?;
+        let store = LazyCell::new(|| Store::open(&self.address, Some(host)));
+        let store = || store.as_ref().map_err(|error| anyhow!("{error:#}"));
+        let mut conflict = None;
+        for Consignment { parcels, needed_from } in self.consignments()? {
+            let is_confirmed = needed_from.is_some() && needed_from <= confirm;
+            for parcel in &parcels {
+                let (Parcel::Required(path) | Parcel::Optional(path) | Parcel::Token(path)) = parcel;
+                let name = ledger.name_of(path);
+                if shipments.has(&name) && !is_confirmed {
                     continue;
                 }
-                if self.taken.contains(&name) {
-                    break;
-                }
-                let file = match File::open(&path) {
-                    // Only a crashed segment has a log, and a data key may have been destroyed.
-                    Err(error)
-                        if error.kind() == ErrorKind::NotFound && path.extension() != Some("sqlite".as_ref()) =>
-                    {
-                        continue;
-                    }
-                    Err(error) if error.kind() == ErrorKind::NotFound => break,
+                let file = match File::open(path) {
+                    Err(error) if error.kind() == ErrorKind::NotFound && matches!(parcel, Parcel::Required(_)) => break,
+                    Err(error) if error.kind() == ErrorKind::NotFound => continue,
                     file => file.with_context(|| format!("cannot read {}", path.display()))?,
                 };
-                let store = match &store {
-                    Some(store) => store,
-                    None => &*store.insert(Store::open(&self.address, Some(host))?),
-                };
-                // If a token was asked for twice, the archive has the earlier one.
-                let is_token = CheckpointName::behind(name.rsplit('/').next().unwrap_or_default()).is_some()
-                    && path.extension() != Some("checkpoint".as_ref());
-                if store.create(&format!("{host}/{id}/{name}"), &file)? || is_token {
+                let object = format!("{host}/{id}/{name}");
+                if shipments.has(&name) && store()?.size_of(&object)? == Some(file.metadata()?.len()) {
+                    continue;
+                }
+                if !self.taken.contains(&name) && store()?.create(&object, &file)? || matches!(parcel, Parcel::Token(_))
+                {
                     shipments.add(name)?;
                 } else {
-                    self.taken.insert(name);
+                    self.taken.insert(conflict.insert(name).clone());
                     break;
                 }
             }
         }
-        let taken = self.taken.first();
-        ensure!(
-            taken.is_none(),
-            "it has another {} than this ledger: run `witness verify --against` it",
-            taken.map_or("", String::as_str)
-        );
-        Ok(())
+        conflict
+            .map_or(Ok(()), |name| bail!("it has another {name} than this ledger: run `witness verify --against` it"))
     }
 
-    /// No file goes unless those before it in its group have gone. The small ones come first.
-    fn groups(&self) -> Result<Vec<Vec<PathBuf>>> {
+    /// The small ones come first.
+    fn consignments(&self) -> Result<Vec<Consignment>> {
         let ledger = &self.source.ledger;
         let mut checkpoints = Vec::from_iter(ledger.checkpoints()?.0);
         checkpoints.sort_by_key(|(name, _)| name.is_end());
-        let group = |(name, tokens): (CheckpointName, Vec<String>)| {
-            let mut files = Vec::new();
+        let of_checkpoint = |(name, tokens): (CheckpointName, Vec<String>)| {
+            let mut parcels = Vec::new();
             if name.is_end() {
-                files.extend(self.with_data_keys.then(|| ledger.data_key_file(name.segment)));
-                files.extend(ledger.segment_files(name.segment));
+                let [log, segment] = ledger.segment_files(name.segment);
+                parcels.extend(self.with_data_keys.then(|| Parcel::Optional(ledger.data_key_file(name.segment))));
+                parcels.extend([Parcel::Optional(log), Parcel::Required(segment)]);
             }
-            files.extend([name.to_string()].iter().chain(&tokens).map(|file| ledger.checkpoint_file(file)));
-            files
+            parcels.push(Parcel::Required(ledger.checkpoint_file(name)));
+            parcels.extend(tokens.iter().map(|token| Parcel::Token(ledger.checkpoint_file(token))));
+            Consignment { parcels, needed_from: name.is_end().then_some(name.segment) }
         };
-        let rotations = ledger.rotations().files()?.into_iter().map(|file| vec![file]);
-        Ok(rotations.chain(checkpoints.into_iter().map(group)).collect())
+        let of_rotation =
+            |file| Consignment { parcels: vec![Parcel::Required(file)], needed_from: Some(SegmentNumber(0)) };
+        let rotations = ledger.rotations().files()?.into_iter().map(of_rotation);
+        Ok(rotations.chain(checkpoints.into_iter().map(of_checkpoint)).collect())
     }
 }

@@ -246,7 +246,9 @@ impl Office {
         if let Err(error) = segment.writer.finish() {
             log::warn!("{error:#}; keep its -wal file with it");
         }
-        let _tried_again_at_the_next_start = self.write_checkpoint(segment.number, segment.chain.root(), true);
+        if let Err(error) = self.write_checkpoint(segment.number, segment.chain.root(), true) {
+            log::warn!("{error:#}; the next segment's writer will try again");
+        }
         Ok(())
     }
 
@@ -271,7 +273,6 @@ impl Office {
         let checkpoint = Checkpoint { ledger: self.id, segment, root, closed };
         (self.ledger.add_checkpoint_file(CheckpointName::of(&checkpoint), checkpoint.sign(self.signers()).as_bytes()))
             .inspect(|()| self.couriers.ring())
-            .inspect_err(|error| log::warn!("{error:#}; a later checkpoint will make up for it"))
     }
 
     /// How many receipts a segment that was given up had, when the last one was started.

@@ -100,8 +100,9 @@ impl Scribe {
             self.office.write_head_if_due();
             if let State::Writing(open) = &mut self.state
                 && self.office.checkpoint_is_due_in(open) == Some(Duration::ZERO)
+                && let Err(error) = self.office.checkpoint(open)
             {
-                let _warned_of = self.office.checkpoint(open);
+                log::warn!("{error:#}; a later checkpoint will make up for it");
             }
             match next {
                 Some(Order::Remember(followed)) => self.remember(&followed),

@@ -1,18 +1,19 @@
 //! What an operator does to a ledger. Each act is signed first, in a segment of its own, and then carried out.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::control::{self, Board, Request};
 use super::delivery::{Shipper, Source};
 use super::office::{Office, OpenSegment};
 use super::survey::Since;
 use super::{Settings, sudo_user};
-use crate::audit;
-use crate::event::{Label, Time};
+use crate::audit::{self, Provenance, Question};
+use crate::event::{Label, Period, Time};
 use crate::ledger::keys::{Keys, KeysLock};
-use crate::ledger::{CheckpointName, Ledger, ReadError, StoredHead};
+use crate::ledger::{CheckpointName, Ledger, ReadError};
 use crate::offsite::StoreAddress;
 use crate::receipt::{Act, Identity, KeyRotation, Pruned, SegmentNumber, Stop, SystemEntropy, Upkeep};
 use crate::rules::Rules;
@@ -27,7 +28,13 @@ struct Clerk {
 impl Clerk {
     fn new(settings: &Settings) -> Result<Self> {
         ensure!(nix::unistd::geteuid().is_root(), "only root can sign: use sudo");
-        Ledger::at(&settings.ledger).existing_segments()?;
+        let ledger = Ledger::at(&settings.ledger);
+        ledger.existing_segments()?;
+        ensure!(
+            is_original(settings)?,
+            "no recorder has written to {} with these keys, so it may be a copy: name the ledger itself",
+            ledger.directory().display()
+        );
         let board = Board::new(Vec::new(), Label::new("none"), Vec::new());
         let (office, lock) = Office::open(Host::inspect()?, settings.clone(), Rules::built_in().into(), board)?;
         office.alerts.start()?;
@@ -53,9 +60,17 @@ impl Clerk {
     }
 }
 
+/// In a copy, a segment that is still being written would look ended.
+fn is_original(settings: &Settings) -> Result<bool> {
+    Ok(Keys::at(&settings.keys).heads().id_at(&Ledger::at(&settings.ledger))?.is_some())
+}
+
 /// Has all that is in the ledger covered by a checkpoint.
 pub fn checkpoint(settings: &Settings) -> Result<()> {
     let ledger = Ledger::at(&settings.ledger);
+    if !is_original(settings)? {
+        return Ok(());
+    }
     control::order(&ledger, Request::Checkpoint)?;
     for segment in ledger.existing_segments()? {
         if !ledger.checkpoint_file(CheckpointName::end_of(segment)).exists() && !is_live(&ledger, segment)? {
@@ -72,7 +87,10 @@ pub fn anchor(settings: &Settings) -> Result<Vec<(String, Result<()>)>> {
     let mut results =
         Vec::from_iter(settings.anchors.notaries().map(|mut it| (it.to_string(), source.stamp(&mut it, || ()))));
     results.extend(settings.anchors.archive.clone().map(|address| {
-        (format!("the archive {address}"), Shipper::new(source, address, settings.anchors.with_data_keys).ship())
+        (
+            format!("the archive {address}"),
+            Shipper::new(source, address, settings.anchors.with_data_keys).ship(Some(SegmentNumber(u32::MAX))),
+        )
     }));
     Ok(results)
 }
@@ -123,87 +141,26 @@ pub fn older_than(ledger: &Ledger, before: Time) -> Result<Vec<SegmentNumber>> {
     Ok(segments[..count].to_vec())
 }
 
-/// Removes every segment up to one, after making sure that each archive has them. With `None` those are the archives
-/// that the ledger has been given.
-pub fn prune(settings: &Settings, through: SegmentNumber, archives: Option<Vec<StoreAddress>>) -> Result<Pruned> {
+/// Removes every segment up to one, once each archive that the ledger has ever been given is seen to have them.
+pub fn prune(settings: &Settings, through: SegmentNumber, without_archive: bool) -> Result<Pruned> {
     let source = Clerk::source(settings)?;
-    let remembered = || source.keys.archives(source.id)?.iter().map(|url| StoreAddress::parse(url)).collect();
-    for address in archives.map_or_else(remembered, Ok)? {
-        let mut shipper = Shipper::new(source.clone(), address, settings.anchors.with_data_keys);
-        if first_unsent(&source, &shipper, through)?.is_some() {
-            let shipped = shipper.ship();
-            if let Some(segment) = first_unsent(&source, &shipper, through)? {
-                let why = shipped.err().map_or_else(String::new, |error| format!(" ({error:#})"));
-                bail!(
-                    "nothing was pruned, since {} has not taken segment {segment}{why}: mend that, or give --without-archive",
-                    shipper.address
-                );
-            }
-        }
-    }
-    remove(&source, settings, through)
-}
-
-/// Prunes what is older than `kept`, as far as the archive has it.
-pub(super) fn retain(source: &Source, settings: &Settings, kept: Duration) -> Result<()> {
-    let before = Time(Time::now().0.saturating_sub(kept.as_micros().try_into()?));
-    let mut due = older_than(&source.ledger, before)?;
-    if let Some((address, through)) = settings.anchors.archive.clone().zip(due.last()) {
-        let unsent = first_unsent(source, &Shipper::new(source.clone(), address, false), *through)?;
-        due.retain(|segment| unsent.is_none_or(|unsent| *segment < unsent));
-    }
-    // A pruning is not worth a receipt that takes the place of another's.
-    let is_pruning =
-        |segment| Ok(source.ledger.last_receipt(segment, None)?.is_some_and(|it| it.statement().prune.is_some()));
-    let is_worthwhile = due.iter().copied().map(is_pruning).collect::<Result<Vec<_>>>()?.contains(&false);
-    if let Some(through) = due.last().filter(|_| is_worthwhile) {
-        remove(source, settings, *through)?;
-        log::info!("pruned the ledger through segment {through}");
-    }
-    Ok(())
-}
-
-/// A segment that is too damaged for a last checkpoint is never sent, and not waited for.
-fn first_unsent(source: &Source, shipper: &Shipper, through: SegmentNumber) -> Result<Option<SegmentNumber>> {
-    let (shipments, ledger) = (shipper.shipments()?, &source.ledger);
-    for segment in ledger.segments()?.into_iter().filter(|it| *it <= through && !shipments.has_segment(ledger, *it)) {
-        if ledger.checkpoint_file(CheckpointName::end_of(segment)).exists() || is_sound(source, segment)? {
-            return Ok(Some(segment));
-        }
-    }
-    Ok(None)
-}
-
-fn is_sound(Source { ledger, keys, id, .. }: &Source, segment: SegmentNumber) -> Result<bool> {
-    let lineage = Keys::lineage(keys)?.context("the keys directory has no witness.pub")?;
-    match keys.heads().read(*id, segment, &lineage)? {
-        StoredHead::Invalid => Ok(false),
-        StoredHead::Absent => audit::is_unbroken(ledger, *id, segment, &lineage, None),
-        StoredHead::Valid(head) => audit::is_unbroken(ledger, *id, segment, &lineage, Some(head)),
-    }
-}
-
-/// The segments are checked first, so that pruning launders nothing.
-fn remove(source: &Source, settings: &Settings, through: SegmentNumber) -> Result<Pruned> {
-    let Source { ledger, keys, id, .. } = source;
+    let Source { ledger, keys, id, .. } = &source;
     let (segments, lineage) = (ledger.segments()?, keys.lineage()?);
-    let earlier = ledger.pruned(lineage.as_ref())?;
-    let mut pruned = earlier.map_or(Pruned { damaged: None, through: SegmentNumber(0), until: Time(0) }, |it| Pruned {
-        damaged: None,
-        ..it
-    });
-    for segment in (pruned.through.0 + 1..=through.0).map(SegmentNumber) {
-        let is_here = segments.binary_search(&segment).is_ok();
-        ensure!(!is_here || !is_live(ledger, segment)?, "segment {segment} is being written");
-        match is_here && is_sound(source, segment)? {
-            true => {
-                pruned.until =
-                    ledger.last_receipt(segment, None)?.map_or(pruned.until, |it| it.issuance_date.max(pruned.until))
-            }
-            false => pruned.damaged = pruned.damaged.or(Some(segment)),
-        }
-        pruned.through = segment;
+    let mut pruned = ledger.pruned(lineage.as_ref())?.unwrap_or(Pruned { damaged: None, through, until: Time(0) });
+    for segment in segments.iter().filter(|segment| **segment <= through) {
+        ensure!(!is_live(ledger, *segment)?, "segment {segment} is being written");
+        pruned.until =
+            ledger.last_receipt(*segment, None)?.map_or(pruned.until, |it| it.issuance_date.max(pruned.until));
     }
+    // So that pruning launders nothing.
+    let question = Question::new(ledger.clone(), Provenance::Host(keys.heads()), lineage, Period::ALWAYS)?;
+    pruned.damaged =
+        pruned.damaged.map_or_else(|| audit::first_altered(&question, through), |earlier| Ok(Some(earlier)))?;
+    pruned.through = pruned.through.max(through);
+    if !without_archive {
+        archive(&source, settings, through)?;
+    }
+
     let mut clerk = Clerk::new(settings)?;
     ensure!(ledger.segments()?.first() == segments.first(), "the ledger was pruned meanwhile: try again");
     let segment = clerk.begin()?;
@@ -212,6 +169,35 @@ fn remove(source: &Source, settings: &Settings, through: SegmentNumber) -> Resul
     keys.heads().remove_through(*id, pruned.through)?;
     ledger.remove_through(pruned.through)?;
     Ok(pruned)
+}
+
+fn archive(source: &Source, settings: &Settings, through: SegmentNumber) -> Result<()> {
+    let mut urls = BTreeSet::from_iter(source.keys.archives(source.id)?);
+    urls.extend(settings.anchors.archive.as_ref().map(StoreAddress::to_string));
+    for url in urls {
+        let named = settings.anchors.archive.clone().filter(|named| named.to_string() == url);
+        let with_data_keys = named.is_some() && settings.anchors.with_data_keys;
+        let mut shipper =
+            Shipper::new(source.clone(), named.map_or_else(|| StoreAddress::parse(&url), Ok)?, with_data_keys);
+        shipper.ship(Some(through)).map_err(|error| {
+anyhow!("nothing was pruned, since {url} may not have it ({error:#}): mend that, or use `witness prune --without-archive`")
+})?;
+    }
+    Ok(())
+}
+
+/// Prunes what is older than `kept`.
+pub(super) fn retain(settings: &Settings, kept: Duration) -> Result<()> {
+    let (ledger, before) = (Ledger::at(&settings.ledger), Time::now().0.saturating_sub(kept.as_micros().try_into()?));
+    let due = older_than(&ledger, Time(before))?;
+    // A pruning is not worth a receipt that only takes the place of another's.
+    let is_pruning = |segment| Ok(ledger.last_receipt(segment, None)?.is_some_and(|it| it.statement().prune.is_some()));
+    let is_worthwhile = due.iter().copied().map(is_pruning).collect::<Result<Vec<_>>>()?.contains(&false);
+    if let Some(through) = due.last().filter(|_| is_worthwhile) {
+        prune(settings, *through, false)?;
+        log::info!("pruned the ledger through segment {through}");
+    }
+    Ok(())
 }
 
 fn is_live(ledger: &Ledger, segment: SegmentNumber) -> Result<bool> {

@@ -1,5 +1,7 @@
 //! Checking a bundle: each receipt against its key, its body and its segment's checkpoint.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
@@ -7,11 +9,11 @@ use crate::audit::anchors::Marks;
 use crate::audit::batch::{self, Failure, Sound};
 use crate::audit::checkpoints::{Inspector, Signed};
 use crate::audit::{Check, Outcome, Question, Reason, Verdict, completeness, confessed};
-use crate::event::{Kind, Period};
+use crate::event::{Kind, Label, Period, Time};
 use crate::ledger::bundle::{Bytes, Header, Item, Line, Reader};
-use crate::ledger::{MAX_ROTATIONS, ReadError, Stored, StoredCheckpoint};
+use crate::ledger::{ReadError, Stored, StoredCheckpoint};
 use crate::receipt::seal::Unsealed;
-use crate::receipt::{Checkpoint, Identity, Lineage, Note, Receipt, Rotation, SegmentNumber, Unverified, Verified};
+use crate::receipt::{Checkpoint, Identity, Lineage, Note, Receipt, SegmentNumber, Unverified, Verified};
 
 /// Lines are checked together until they hold this many receipts, so that small batches use every core too.
 const RECEIPTS_AT_ONCE: usize = 512;
@@ -21,16 +23,27 @@ pub fn verify(question: &Question) -> Result<Verdict> {
     let path = question.ledger.directory();
     let (header, mut reader) = Reader::open(path).map_err(|error| error.in_file(path))?;
     let mut verdict = Verdict::under(question.trusted.as_ref());
-    let rotations = header.rotations.iter().take(MAX_ROTATIONS).filter_map(|note| Rotation::open(note.as_bytes()));
     let lineage = match &question.trusted {
         Some(trusted) => trusted.clone(),
-        None => verdict.distrust(claimed_issuer(question)?),
+        None => verdict.distrust(claimed_issuer(question)?).through(&header.read_rotations()),
     };
-    let lineage = lineage.through(&Vec::from_iter(rotations));
     let inspector = Inspector::new(question, lineage.clone(), header.ledger, &mut verdict.reasons);
-    let mut audit = Audit { question, header, lineage, verdict, inspector, part: None, waiting: Vec::new() };
+    let mut audit = Audit {
+        question,
+        header,
+        lineage,
+        verdict,
+        inspector,
+        part: None,
+        waiting: Vec::new(),
+        waiting_bytes: 0,
+        span: None,
+        open: BTreeMap::new(),
+        scopes: BTreeSet::new(),
+    };
     let broken = audit.read(&mut reader).err();
-    let Audit { header, mut verdict, inspector, .. } = audit;
+    let broken = broken.or_else(|| audit.check_period());
+    let Audit { header, mut verdict, inspector, scopes, .. } = audit;
     (verdict.good, verdict.is_excerpt) = (verdict.receipts, true);
     verdict.reasons.extend(broken);
     for segment in inspector.held.keys() {
@@ -38,7 +51,9 @@ pub fn verify(question: &Question) -> Result<Verdict> {
     }
     match header.period {
         Some(period) => {
-            verdict.note(format_args!("It is a bundle of the time from {} to {}.", period.from, period.until))
+            let scopes = Vec::from_iter(scopes.iter().map(Label::as_str).take(20)).join(", ");
+            verdict
+                .note(format_args!("It is a bundle of the time from {} to {}, in {scopes}.", period.from, period.until))
         }
         None => {
             let text = "It is a bundle of chosen receipts, and says nothing of any others.";
@@ -84,6 +99,12 @@ struct Audit<'a> {
     inspector: Inspector<'a>,
     part: Option<Part>,
     waiting: Vec<Item>,
+    waiting_bytes: usize,
+    /// From the first segment's start to when the last receipt was issued.
+    span: Option<Period>,
+    /// The segments that stop short of the period's end, at a checkpoint that does not close them.
+    open: BTreeMap<SegmentNumber, u64>,
+    scopes: BTreeSet<Label>,
 }
 
 fn malformed(why: impl std::fmt::Display) -> Reason {
@@ -91,6 +112,21 @@ fn malformed(why: impl std::fmt::Display) -> Reason {
 }
 
 impl Audit<'_> {
+    /// No signature covers the header, so it may claim no more time than the receipts show.
+    fn check_period(&self) -> Option<Reason> {
+        let (claimed, asked) = (self.header.period?, self.question.period);
+        if !self.span.is_some_and(|span| span.holds(claimed)) {
+            return Some(Reason::new(
+                Outcome::Altered,
+                Check::Sequence,
+                "the bundle's segments do not reach over its period",
+            ));
+        }
+        let is_beyond = |time: &Time| ![Time::MIN, Time::MAX].contains(time) && !claimed.holds(Period::at(*time));
+        let text = "the period that was asked about reaches beyond the bundle's";
+        [asked.from, asked.until].iter().any(is_beyond).then(|| Reason::unproven(Check::Completeness, None, text))
+    }
+
     /// Stops at the first alteration.
     fn read(&mut self, reader: &mut Reader) -> Result<(), Reason> {
         let mut next = || reader.next_line().map_err(|error| malformed(error.in_file("the bundle".as_ref())));
@@ -105,10 +141,9 @@ impl Audit<'_> {
                     )?;
                 }
                 Line::Receipts(items) if !items.is_empty() => {
+                    self.waiting_bytes += items.iter().map(Item::bytes).sum::<usize>();
                     self.waiting.extend(items);
-                    let parts = self.waiting.iter().flat_map(|item| item.body.iter().chain(&item.arguments));
-                    let bytes = parts.map(|part| part.0.len()).chain(self.waiting.iter().map(|it| it.receipt.len()));
-                    if self.waiting.len() >= RECEIPTS_AT_ONCE || bytes.sum::<usize>() >= BYTES_AT_ONCE {
+                    if self.waiting.len() >= RECEIPTS_AT_ONCE || self.waiting_bytes >= BYTES_AT_ONCE {
                         self.take_waiting()?;
                     }
                 }
@@ -156,6 +191,7 @@ impl Audit<'_> {
 
     fn take_waiting(&mut self) -> Result<(), Reason> {
         let items = std::mem::take(&mut self.waiting);
+        self.waiting_bytes = 0;
         let Some(part) = &mut self.part else {
             return if items.is_empty() { Ok(()) } else { Err(malformed("receipts come before any checkpoint")) };
         };
@@ -188,6 +224,19 @@ impl Audit<'_> {
                     self.verdict.add_recorded(*period);
                 }
             }
+            let shown = Period::at(receipt.issuance_date);
+            self.span = Some(self.span.map_or(shown, |span| span.joined(shown)));
+            if let Some(start) = &receipt.statement().start {
+                self.span = self.span.map(|span| span.joined(Period::at(receipt.action().timestamp)));
+                self.scopes.extend(start.scopes.iter().cloned());
+                if let Some(end) =
+                    start.closed.iter().find(|end| self.open.get(&end.segment).is_some_and(|it| *it < end.sequence))
+                {
+                    let text =
+                        format!("it is missing: segment {} signs an end at receipt {}", start.segment, end.sequence);
+                    return Err(Reason::altered(Check::Sequence, end.segment, text).at(self.open[&end.segment] + 1));
+                }
+            }
             part.last = Some((verified, sound.is_some()));
         }
         Ok(())
@@ -208,8 +257,9 @@ impl Audit<'_> {
                 let text = "its recorder ended without warning, so later events may be missing";
                 self.verdict.reasons.push(Reason::unproven(Check::Completeness, Some(segment), text));
             } else if !latest.closed && last.issuance_date < period.until {
-                self.verdict
-                    .note(format_args!("Segment {segment} was still open, and is covered to {}.", last.issuance_date));
+                let text = format!("it was still open, and nothing shows what it has after {}", last.issuance_date);
+                self.verdict.reasons.push(Reason::unproven(Check::Completeness, Some(segment), text));
+                self.open.insert(segment, latest.root.size);
             }
         }
         for held in self.inspector.held.remove(&segment).unwrap_or_default() {

@@ -108,8 +108,7 @@ impl Packing<'_> {
             let span = self.span(segment).map_err(|error| error.in_segment(segment))?;
             overlapping.extend(span.filter(|span| span.overlaps(period)).map(|_| segment.0));
         }
-        let (first, last) =
-            overlapping.first().zip(overlapping.last()).context("nothing was recorded in that period")?;
+        let (first, last) = overlapping.first().zip(overlapping.last()).context(UNRECORDED)?;
         Ok((*first..=*last).map(SegmentNumber).collect())
     }
 
@@ -124,17 +123,32 @@ impl Packing<'_> {
         if reader.length()? <= covered {
             return Ok(None);
         }
-        let (receipt, _) = reader.row_of(covered.max(1))?.claimed()?.swap_remove(0);
+        let receipt = reader.claimed(covered.max(1))?;
         Ok(Some(if covered == 0 { receipt.action().timestamp } else { receipt.issuance_date }))
     }
 
-    /// Within the time that the segments span, which JSON can also hold.
+    /// Within the time that the receipts themselves can show.
     fn clipped(&self, period: Period, parts: &[Part], cut_at: Option<Time>) -> Result<Period> {
-        let span = |part: &Part| self.span(part.segment).map_err(|error| error.in_segment(part.segment)).transpose();
-        let all = parts.iter().filter_map(span).collect::<Result<Vec<_>>>()?.into_iter().reduce(Period::joined);
-        let all = all.context(UNCOVERED)?;
-        let clipped = Period { from: period.from.max(all.from), until: period.until.min(cut_at.unwrap_or(all.until)) };
-        ensure!(clipped.from <= clipped.until, UNCOVERED);
+        let shown = |Part { segment, checkpoints }: &Part| {
+            let ends = self
+                .ledger
+                .read(*segment)
+                .and_then(|mut it| Ok((it.claimed_first()?, it.claimed(checkpoints[0].0.root.size)?)));
+            let (first, last) = ends.map_err(|error| error.in_segment(*segment))?;
+            Ok(Period::between(first.action().timestamp, last.issuance_date))
+        };
+        let all = parts
+            .iter()
+            .map(shown)
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .reduce(Period::joined)
+            .context(UNCOVERED)?;
+        let clipped = Period {
+            from: period.from.max(all.from),
+            until: period.until.min(all.until).min(cut_at.unwrap_or(Time::MAX)),
+        };
+        ensure!(clipped.from <= clipped.until, if cut_at.is_some() { UNCOVERED } else { UNRECORDED });
         Ok(clipped)
     }
 
@@ -199,6 +213,7 @@ impl Packing<'_> {
     }
 }
 
+const UNRECORDED: &str = "nothing was recorded in that period";
 const UNCOVERED: &str = "no checkpoint covers that yet: run `sudo witness checkpoint` first";
 
 /// The tree of the first `size` receipts, and the run of them that has all of the period. Every receipt before the run

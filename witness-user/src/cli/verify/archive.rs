@@ -12,6 +12,9 @@ use crate::ledger::{Archive, Ledger};
 pub struct Source {
     name: Label,
     place: Place,
+    /// If only one is asked about.
+    host: Option<String>,
+    pub ledger: Option<uuid::Uuid>,
 }
 
 enum Place {
@@ -43,11 +46,18 @@ impl Source {
             #[cfg(not(feature = "record"))]
             None => anyhow::bail!("this build has no network code: copy the archive to a directory, and name that"),
         };
-        Ok(Self { name, place })
+        Ok(Self { name, place, host: None, ledger: None })
     }
 
-    /// `None` for any other evidence.
+    /// An archive, or `HOST` or `HOST/LEDGER` in one. `None` for any other evidence.
     pub fn holding_hosts(typed: &Path) -> Result<Option<Self>> {
+        let name = |path: &Path| path.file_name().and_then(|name| name.to_str()).map(str::to_owned);
+        let is_host = |path: &&Path| name(path).is_some_and(|name| Archive::is_host(&name));
+        let ledger = name(typed).filter(|_| !is_host(&typed)).and_then(|name| name.parse().ok());
+        if let Some(host) = if ledger.is_some() { typed.parent() } else { Some(typed) }.filter(is_host) {
+            let root = host.parent().filter(|root| *root != Path::new("")).unwrap_or(Path::new("."));
+            return Ok(Some(Self { host: name(host), ledger, ..Self::at(root)? }));
+        }
         if !Self::is_url(typed) && (!typed.is_dir() || !Ledger::at(typed).segments()?.is_empty()) {
             return Ok(None);
         }
@@ -61,6 +71,7 @@ impl Source {
 
     pub fn hosts(&self) -> Result<Vec<String>> {
         match &self.place {
+            _ if self.host.is_some() => Ok(Vec::from_iter(self.host.clone())),
             Place::Directory(directory) => self.local(directory, false).hosts(),
             #[cfg(feature = "record")]
             Place::Store(store) => store.hosts().map_err(|error| error.context(format!("cannot read {self}"))),

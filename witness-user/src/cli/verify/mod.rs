@@ -60,7 +60,9 @@ impl Verify {
             files => read_trusted(files)?.into_iter().map(Lineage::from).collect(),
         };
         let (path, authorities) = (self.path.as_ref().unwrap_or(&places.ledger), self.authorities()?);
-        let verdicts = match Source::holding_hosts(path)? {
+        // Moving a host's own ledger into an archive's shape must not free it from its heads.
+        let may_be_archive = self.path.is_some() && places.keys().heads().id_at(&Ledger::at(path))?.is_none();
+        let verdicts = match may_be_archive.then(|| Source::holding_hosts(path)).transpose()?.flatten() {
             Some(source) => self.check_archive(&source, &trusted, authorities)?,
             None => {
                 ensure!(trusted.len() <= 1, "only an archive has several hosts: give the keys of one");
@@ -108,13 +110,15 @@ impl Verify {
         authorities: Option<Authorities>,
     ) -> Result<Vec<(Option<Label>, Verdict)>> {
         ensure!(
-            self.against.is_empty(),
-            "--against is for one ledger, and an archive is held against its own checkpoints"
+            self.against.is_empty() || source.ledger.is_some(),
+            "--against is for one ledger: name its HOST/LEDGER"
         );
         let (mut verdicts, mut is_used) = (Vec::new(), vec![false; trusted.len()]);
         for host in source.hosts()? {
             let (archive, _copy) = source.fetch(&host, Wanted::All)?;
-            for (id, ledger) in archive.ledgers(&host)? {
+            for (id, ledger) in
+                archive.ledgers(&host)?.into_iter().filter(|(id, _)| source.ledger.is_none_or(|it| it == *id))
+            {
                 let rotations = ledger.rotations().read()?;
                 let place = trusted.iter().position(|keys| keys.clone().through(&rotations).host() == host);
                 place.into_iter().for_each(|place| is_used[place] = true);
@@ -123,7 +127,10 @@ impl Verify {
                 if let Some(keys) = &question.trusted {
                     question.held.add_archived(&archive, &[(id, ledger)], keys)?;
                 }
-                let verdict = self.check(Question { authorities: authorities.clone(), ..question })?;
+                let mut verdict = self.check(Question { authorities: authorities.clone(), ..question })?;
+                let doubt =
+                    "If others could write to this directory, the latest segments could have been removed unnoticed.";
+                verdict.notes.extend((!archive.is_dated).then(|| Label::new(doubt)));
                 verdicts.push((Some(Label::new(format_args!("{host}/{id}"))), verdict));
             }
         }

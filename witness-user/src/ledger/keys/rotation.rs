@@ -24,10 +24,9 @@ impl Keys {
             access::replace(&self.next(name), secret.as_bytes(), Mode::Secret)?;
         }
 
-        access::create_below(
-            &self.rotations().file_for(old.classical.identity()),
-            Rotation::sign(old, &new).as_bytes(),
-        )?;
+        let note = self.rotations().file_for(old.classical.identity());
+        access::make_public_directory(note.parent().unwrap_or(&self.directory))?;
+        access::create(&note, Rotation::sign(old, &new).as_bytes(), Mode::Public)?;
         Ok(new.classical.identity().clone())
     }
 

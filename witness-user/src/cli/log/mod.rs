@@ -1,10 +1,12 @@
 //! `witness log`
 
+mod foreign;
+
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
@@ -18,9 +20,8 @@ use super::terminal::{self, Output};
 use super::view::{Length, View};
 use crate::audit::Outcome;
 use crate::event::{Kind, Label, Status, Time};
-use crate::ledger::ReadError;
-use crate::ledger::foreign::{self, FileKind, ForeignRow};
-use crate::receipt::foreign::Foreign;
+
+use crate::ledger::foreign::FileKind;
 use crate::rules::{Class, Risk, Topic};
 use crate::story::{Covered, Cursor, Filter, Page, PathPattern, Reading, Subject, Visit};
 
@@ -152,7 +153,14 @@ impl Log {
         let places =
             &Places { ledger: self.evidence.clone().unwrap_or_else(|| places.ledger.clone()), ..places.clone() };
         if let Some(kind @ (FileKind::Lines | FileKind::Store)) = FileKind::of(&places.ledger)? {
-            return self.list_foreign(&places.ledger, kind);
+            let path = places.ledger.display();
+            ensure!(
+                self.receipts,
+                "{path} is neither a ledger nor a bundle; for another issuer's receipts, give --receipts"
+            );
+            let filter =
+                self.filters.of(self.filters.scope.iter().map(Label::new).collect(), self.question.subject())?;
+            return foreign::list(&places.ledger, kind, &filter, self.json);
         }
         let mut reading = places.reading(self.reveal)?;
         reading.filter = self.filters.of(reading.scopes_named(&self.filters.scope)?, self.question.subject())?;
@@ -175,42 +183,6 @@ impl Log {
         drop(streaming);
         output.flush()?;
         teller.discloser.explain(places);
-        Ok(terminal::after_damage(damage))
-    }
-
-    fn list_foreign(&self, path: &Path, kind: FileKind) -> Result<ExitCode> {
-        ensure!(
-            self.receipts,
-            "{} is neither a ledger's directory nor a bundle; for another issuer's receipts, give --receipts",
-            path.display()
-        );
-        let filter = self.filters.of(self.filters.scope.iter().map(Label::new).collect(), self.question.subject())?;
-        let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
-        let (mut table, mut damage) = (receipts::Table::default(), None);
-        let mut take = |ForeignRow { number, json, .. }: ForeignRow| {
-            let row = match Foreign::parse(&json).and_then(|receipt| receipts::Row::of_foreign(&receipt)) {
-                Ok(row) => row,
-                Err(why) => {
-                    damage.get_or_insert(anyhow::anyhow!("entry {number} is not a receipt: {why}"));
-                    return Ok(());
-                }
-            };
-            match row
-                .passes(&filter)
-                .context("of the filters, only --since, --until, --action, --risk and --status apply")?
-            {
-                true if self.json => json::write(&mut output, &serde_json::from_slice::<serde_json::Value>(&json)?),
-                passes => Ok(table.rows.extend(passes.then_some(row))),
-            }
-        };
-        match foreign::each_chunk(path, kind, |rows| rows.into_iter().try_for_each(&mut take).map(|()| true)) {
-            Err(ReadError::Unreadable(error)) => return Err(error),
-            read => damage = damage.or(read.err().map(|damaged| damaged.in_file(path))),
-        }
-        if !self.json {
-            table.write(&mut output)?;
-        }
-        output.flush()?;
         Ok(terminal::after_damage(damage))
     }
 
