@@ -13,7 +13,7 @@ const SIZES: [f64; 3] = [1e4, 1e6, 1e7];
 /// A search of a tree, and a short process for every hundred files.
 const ROUND: &str = r#"grep -rlm1 '' "$0"; actor exec-loop /bin/true $(($1 / 100))"#;
 /// `ID` stands for that of the last exec.
-const COMMANDS: [&str; 8] = [
+const COMMANDS: [&str; 12] = [
     "log",
     "log --since 1s",
     "log --path Cargo.lock",
@@ -22,6 +22,10 @@ const COMMANDS: [&str; 8] = [
     "show ID",
     "verify",
     "export --output exported",
+    "replay",
+    "checkpoint",
+    "bundle",
+    "verify witness.bundle",
 ];
 
 /// Milliseconds until the first 40 lines and until the end, and the most megabytes resident.
@@ -74,7 +78,7 @@ pub fn on_ledgers_of_each_size() {
     for (command, times) in COMMANDS.iter().zip(&times) {
         row(&[&format!("`{command}`"), &times[0], &times[1], &times[2]]);
     }
-    let [log, _, search, _, _, _, verify, _] = last;
+    let [log, _, search, _, _, _, verify, ..] = last;
     table("On the largest ledger", AGAINST_TARGETS);
     at_most("`log`, first screen", log[0], 100.0, "ms");
     at_most("`log --path`", search[1] / 1e3, 3.0, "s");

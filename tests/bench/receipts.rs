@@ -12,8 +12,8 @@ const EXECS: usize = 20_000;
 /// The peers sync each receipt, so they get through few. They verify them several times over.
 const PEER_RECEIPTS: usize = 600;
 
-/// Receipts a second: signed and stored, then verified.
-fn witness(rig: &Rig) -> [f64; 2] {
+/// Receipts a second: signed and stored, verified, and verified as any issuer's are.
+fn witness(rig: &Rig) -> [f64; 3] {
     // The recorder is timed as it works off a ring that was filled while it stood still.
     let recorder = rig.watch();
     recorder.process.suspend();
@@ -25,8 +25,11 @@ fn witness(rig: &Rig) -> [f64; 2] {
     let mut receipts = 0.0;
     let verifying = milliseconds(|| receipts = whole(rig).0);
     assert!(receipts > EXECS as f64);
+    rig.witness(&["export"]).succeed();
+    rig.command("sh").args(["-c", "mv witness-export/*.jsonl chain; rm -r witness-export"]).succeed();
+    let exported = milliseconds(|| drop(rig.witness(&["verify", "chain"]).succeed()));
     forget(rig);
-    [signing, verifying].map(|taken| 1e3 * receipts / taken)
+    [signing, verifying, exported].map(|taken| 1e3 * receipts / taken)
 }
 
 fn peer(rig: &Rig, tool: &str) -> [f64; 2] {
@@ -40,15 +43,18 @@ pub fn beside_the_receipt_tools() {
     let rig = Rig::default();
     fs::write(rig.work("nothing.c"), "int main(void) {}").unwrap();
     rig.command("cc").args(["-static", "-o", "nothing", "nothing.c"]).succeed();
-    let mut rates: [[Samples; 2]; 3] = Default::default();
+    let (mut rates, mut exported): ([[Samples; 2]; 3], Samples) = Default::default();
     for _ in 0..3 {
-        let round = [witness(&rig), peer(&rig, "obsigna"), peer(&rig, "guardclaw")];
+        let [signed, verified, as_any_issuers] = witness(&rig);
+        exported.push(as_any_issuers);
+        let round = [[signed, verified], peer(&rig, "obsigna"), peer(&rig, "guardclaw")];
         rates.iter_mut().flatten().zip(round.concat()).for_each(|(samples, rate)| samples.push(rate));
     }
     table("Receipts a second", &["", "Signed and stored", "Verified"]);
     for (name, [signed, verified]) in ["Witness", "Obsigna", "GuardClaw"].iter().zip(&rates) {
         row(&[name, signed, verified]);
     }
+    row(&[&"Witness, on JSON lines", &"", &exported]);
     table("Receipts", AGAINST_TARGETS);
     for (step, (name, least)) in [("signing", 25_000.0), ("verifying", 35_000.0)].into_iter().enumerate() {
         let [ours, obsigna, guardclaw] = rates.each_ref().map(|rates| rates[step].median());

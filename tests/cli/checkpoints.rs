@@ -222,3 +222,10 @@ fn nothing_is_signed_for_a_copy_of_a_live_ledger() {
     rig.witness(&["checkpoint", "--ledger", "copy"]).finish().refuses(2, "no checkpoint yet");
     rig.witness(&["anchor", "--ledger", "copy", "--archive", "archive"]).finish().refuses(2, "may be a copy");
 }
+
+#[test]
+fn a_run_says_when_its_anchor_is_behind() {
+    let rig = Rig::default();
+    rig.file("in-the-way", "", 0o644);
+    rig.witness(&["run", "--quiet", "--archive", "in-the-way", "true"]).finish().refuses(0, "in-the-way is behind");
+}

@@ -30,6 +30,7 @@ fn everything_is_on_the_record(mode: &str) {
     });
     assert!(events.kind("gap").is_empty());
 
+    assert_eq!(rig.witness(&["replay"]).succeed(), "identical\n");
     let commands = commands();
     assert_eq!(commands.len(), 16);
     for command in commands {

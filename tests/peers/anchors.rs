@@ -177,3 +177,25 @@ fn nothing_is_lost_while_the_servers_are_down_and_a_shared_bucket_holds_each_hos
     against().exits(1);
     assert_eq!(audit(&["--key", "ours", "--key", "theirs"]).exits(0).json()["receipts"], fleet["receipts"]);
 }
+
+#[test]
+fn a_token_whose_signed_attributes_are_out_of_order_counts() {
+    let rig = Rig::default();
+    let authority = Authority::start(&rig, "lax", Certificates::SelfSigned);
+    rig.start(&mut rig.witnessd_here(&["--tsa", &authority.url()])).stop();
+    let [file] = &files(&rig, ".tsr")[..] else { panic!() };
+
+    // The attributes start with the 28 bytes of the content type, and the token ends with the signature.
+    let mut token = fs::read(file).unwrap();
+    let start =
+        token.windows(13).rposition(|it| it == b"\x30\x1a\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x09\x03").unwrap();
+    let (length, signature) = (token[start - 1], token.len() - 256);
+    let attributes = &mut token[start..start + usize::from(length)];
+    attributes.rotate_left(28);
+    fs::write(rig.work("signed"), [&[0x31, 0x81, length][..], attributes].concat()).unwrap();
+    let key = authority.ca().with_file_name("signer.key");
+    rig.command("openssl").args(["dgst", "-sha256", "-out", "signature", "-sign"]).arg(key).arg("signed").succeed();
+    token.splice(signature.., fs::read(rig.work("signature")).unwrap());
+    fs::write(file, token).unwrap();
+    assert_eq!(verify_with(&rig, &authority).exits(0).json()["checks"]["anchors"], true);
+}

@@ -40,6 +40,8 @@ pub struct Ready {
 pub struct Finished {
     /// Processes that the command left behind, which are still being recorded.
     pub running: usize,
+    /// A line for each anchor that has not caught up.
+    pub behind: Vec<String>,
 }
 
 pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {
@@ -55,11 +57,11 @@ pub fn receive<T: DeserializeOwned>(socket: &UnixStream) -> Result<T> {
 
 pub fn attend(client: &UnixStream) {
     let answer: Answer<Finished> =
-        block_on(serve(client)).map(|()| Finished { running: 0 }).map_err(|error| format!("{error:#}"));
+        block_on(serve(client)).map(|behind| Finished { running: 0, behind }).map_err(|error| format!("{error:#}"));
     let _client_has_gone = send(client, &answer);
 }
 
-async fn serve(client: &UnixStream) -> Result<()> {
+async fn serve(client: &UnixStream) -> Result<Vec<String>> {
     let mut termination = Termination::listen()?;
     let settings: Settings = receive(client)?;
     let client_pid = getsockopt(client, sockopt::PeerCredentials)?.pid();
@@ -85,8 +87,8 @@ async fn serve(client: &UnixStream) -> Result<()> {
     }
     let unfollowed = recorder.sensor.abandon_followed()?;
     recorder.record(unfollowed.into_iter().map(Into::into).collect()).await?;
-    recorder.stop().await?;
-    followed.context("the recorder was told to stop before the command ended, and declared a gap")
+    let behind = recorder.stop().await?;
+    followed.map(|()| behind).context("the recorder was told to stop before the command ended, and declared a gap")
 }
 
 fn admit(mut client: &UnixStream, client_pid: i32, cgroup: &Cgroup, ready: Ready) -> Result<()> {
@@ -117,7 +119,7 @@ async fn follow(recorder: &mut Recorder, client: &UnixStream, cgroup: &Cgroup) -
     let running = recorder.sensor.processes()?;
     if running > 0 {
         recorder.await_order(Order::Flush).await?;
-        let _client_has_gone = send(client, &Answer::Ok(Finished { running }));
+        let _client_has_gone = send(client, &Answer::Ok(Finished { running, behind: Vec::new() }));
     }
     loop {
         if recorder.sensor.processes()? > 0 {

@@ -98,14 +98,16 @@ impl Couriers {
         self.0.iter().for_each(|(_, bell)| bell.ring());
     }
 
-    /// Waits until each has had its try.
-    pub fn dismiss(&self) {
+    /// Waits until each has had its try, and returns a line for each that has not caught up.
+    pub fn dismiss(&self) -> Vec<String> {
         let deadline = Instant::now() + FAREWELL;
-        for (name, bell) in &self.0 {
+        let is_behind = |(_, bell): &&(String, Bell)| {
             let patience = deadline.saturating_duration_since(Instant::now());
-            if *bell.wait_while(patience, |state| matches!(state, State::Rung | State::Working)) != State::Done {
-                log::warn!("{name} is behind; the next recorder or `witness anchor` will send the rest");
-            }
-        }
+            *bell.wait_while(patience, |state| matches!(state, State::Rung | State::Working)) != State::Done
+        };
+        let line = |(name, _): &(String, Bell)| {
+            format!("{name} is behind; the next recorder or `witness anchor` will send the rest")
+        };
+        self.0.iter().filter(is_behind).map(line).collect()
     }
 }

@@ -70,7 +70,8 @@ pub fn watch(requests: &[Request], settings: Settings, watching: impl FnOnce(&Se
         watching(&recorder.sensor, recorder.first_segment);
         systemd::ready()?;
         recorder.record_until(termination.requested()).await?;
-        recorder.stop().await
+        recorder.stop().await?.iter().for_each(|behind| log::warn!("{behind}"));
+        Ok(())
     })
 }
 
@@ -334,8 +335,8 @@ impl Recorder {
         }
     }
 
-    /// Drains the ring up to now, and closes the chain.
-    async fn stop(mut self) -> Result<()> {
+    /// Drains the ring up to now, and closes the chain. Returns a line for each anchor that is behind.
+    async fn stop(mut self) -> Result<Vec<String>> {
         self.await_order(Order::PrepareToStop).await?;
         // Both before the boundary, so that what follows is covered by the time and shows in the CPU count.
         let (time, idle) = (Time::now(), self.sensor.idle()?);
@@ -347,8 +348,7 @@ impl Recorder {
             failed => return Err(scribe_failure(failed)),
         }
         drop((self.control, self.requests));
-        self.couriers.dismiss();
-        Ok(())
+        Ok(self.couriers.dismiss())
     }
 }
 

@@ -81,8 +81,8 @@ impl Run {
             say("witness", format_args!("{error:#}"));
         }
         match finished {
-            Ok(Finished { running: 0 }) => {}
-            Ok(Finished { running }) => {
+            Ok(Finished { running: 0, behind }) => behind.iter().for_each(|line| say("witness", line)),
+            Ok(Finished { running, .. }) => {
                 let left = counted(running as u64, "process");
                 say("witness", format_args!("{left} still running; recorder {} goes on until none is", ready.recorder));
             }

@@ -105,7 +105,8 @@ impl Token {
         let signed: SignedData = token.content.decode_as()?;
         let info: OctetString = signed.encap_content_info.econtent.context("it has no content")?.decode_as()?;
         let [signer] = signed.signer_infos.0.as_slice() else { bail!("it does not have exactly one signer") };
-        let message = signed_attributes(signer, info.as_bytes())?;
+        check_attributes(signer, info.as_bytes())?;
+        let message = attributes_as_signed(&token.content)?;
 
         let certificates = signed.certificates.iter().flat_map(|set| set.0.iter()).filter_map(|choice| match choice {
             CertificateChoices::Certificate(certificate) => Some(certificate.to_der().ok()?.into()),
@@ -149,8 +150,8 @@ impl Token {
     }
 }
 
-/// What the signature is over, once it is known to commit to `info` as a time stamp.
-fn signed_attributes(signer: &SignerInfo, info: &[u8]) -> Result<Vec<u8>> {
+/// They must commit to `info` as a time stamp.
+fn check_attributes(signer: &SignerInfo, info: &[u8]) -> Result<()> {
     let attributes = signer.signed_attrs.as_ref().context("it has no signed attributes")?;
     let value = |oid| attributes.iter().find(|it| it.oid == oid)?.values.iter().next().map(Any::value);
     let algorithm = match signer.digest_alg.oid {
@@ -161,7 +162,15 @@ fn signed_attributes(signer: &SignerInfo, info: &[u8]) -> Result<Vec<u8>> {
     };
     ensure!(value(CONTENT_TYPE) == Some(TOKEN_INFO.as_bytes()), "it is not a time stamp");
     ensure!(value(MESSAGE_DIGEST) == Some(digest::digest(algorithm, info).as_ref()), "its content was edited");
-    Ok(attributes.to_der()?)
+    Ok(())
+}
+
+/// What the signature is over. Decoding would sort them, as DER asks and some of DigiCert's tokens do not.
+fn attributes_as_signed(signed_data: &Any) -> Result<Vec<u8>> {
+    let signers = signed_data.decode_as::<Vec<Any>>()?.pop().context("it has no signer")?;
+    let fields = Vec::<Any>::from_der(signers.value())?;
+    let [_version, _signer, _hash, attributes, ..] = &fields[..] else { bail!("it has no signed attributes") };
+    Ok(Any::new(Tag::Set, attributes.value())?.to_der()?)
 }
 
 /// From a `TSTInfo`. The `der` crate's own type for a time refuses the fractions that RFC 3161 allows.
