@@ -50,7 +50,7 @@ pub fn is_housekeeping(command: &Command) -> bool {
                 r"(?:--user\x00)?show\x00openclaw[\w.-]+\x00--no-page\x00--property\x00[\w,]+",
                 r"(?:-c\x00\w+\.autoDetach=false\x00)+-C\x00[^\x00]+\x00rev-parse\x00--show-toplevel",
                 r"-C\x00[^\x00]+\x00config\x00--get\x00remote\.origin\.url",
-                r"(?:[^\x00]*/npm\x00)*root\x00-g",
+                r"(?:node\x00)?(?:[^\x00]*/npm\x00)*root\x00-g",
                 r"-l\x00-c\x00printf '\\0'; env -0",
                 r"-i\x00-c\x00\{\n:\nprintf '\\n%s\\n' '__OPENCLAW_SHELL_SNAPSHOT_CAPTURE__'\n[^\x00]*/snapshot\.out'",
                 &format!(r"--noprofile\x00--norc\x00-c\x00\. {SNAPSHOT} >/dev/null 2>&1"),
