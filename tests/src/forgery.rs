@@ -67,7 +67,7 @@ pub fn edit(segment: &Path, mut change: impl FnMut(&mut Vec<Stored>)) {
     let mut last = 0;
     for Batch { times, totals, receipts } in batches.iter().filter(|batch| !batch.receipts.is_empty()) {
         let deflated = |bytes: &[u8]| zstd::bulk::compress(bytes, 3).unwrap();
-        let list = |part: fn(&Stored) -> &Vec<u8>| postcard::to_stdvec(&receipts.iter().map(part).collect::<Vec<_>>());
+        let list = |part: fn(&Stored) -> &Vec<u8>| postcard::to_vec(&receipts.iter().map(part).collect::<Vec<_>>());
         let lines: String = receipts.iter().map(|stored| format!("{}\n", stored.line)).collect();
         let (bodies, sealed) = (list(|stored| &stored.body).unwrap(), list(|stored| &stored.sealed).unwrap());
         let first = last + 1;

@@ -113,8 +113,8 @@ impl Packer {
             },
             receipts: self.for_receipts.compress(&lines)?,
             dictionary: self.dictionary.clone(),
-            bodies: self.for_bodies.compress(&postcard::to_stdvec(&bodies)?)?,
-            sealed: postcard::to_stdvec(&sealed)?,
+            bodies: self.for_bodies.compress(&postcard::to_vec(&bodies)?)?,
+            sealed: postcard::to_vec(&sealed)?,
         };
         if self.dictionary.is_empty() {
             self.for_receipts.set_dictionary(Self::LEVEL, &lines)?;

@@ -25,7 +25,7 @@ impl Totals {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("every sequence in it has a known length")
+        postcard::to_vec(self).expect("every sequence in it has a known length")
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Result<Self, ReadError> {

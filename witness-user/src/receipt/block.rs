@@ -54,7 +54,7 @@ pub fn encode(events: &[Numbered]) -> Vec<u8> {
             detail: Cow::Borrowed(&event.detail),
         })
         .collect();
-    postcard::to_stdvec(&Block { actors, events }).expect("every sequence in a block has a known length")
+    postcard::to_vec(&Block { actors, events }).expect("every sequence in a block has a known length")
 }
 
 /// False only if none of the block's events is the command's.
