@@ -17,8 +17,12 @@ fn recorded() -> (Rig, witness_tests::Recorder, [String; 2]) {
     rig.mark("inside-two");
     let until = now();
     ["late", "latest"].into_iter().for_each(|name| rig.mark(name));
-    fs::write(rig.work("keys"), rig.witness(&["keys", "show"]).succeed()).unwrap();
+    keep_keys(&rig);
     (rig, second, [since, until])
+}
+
+fn keep_keys(rig: &Rig) {
+    fs::write(rig.work("keys"), rig.witness(&["keys", "show"]).succeed()).unwrap();
 }
 
 fn verify(rig: &Rig, bundle: &str) -> Finished {
@@ -28,6 +32,33 @@ fn verify(rig: &Rig, bundle: &str) -> Finished {
 fn lines(rig: &Rig, bundle: &str) -> Vec<Value> {
     let text = zstd::decode_all(&fs::read(rig.work(bundle)).unwrap()[..]).unwrap();
     serde_json::Deserializer::from_slice(&text).into_iter().map(Result::unwrap).collect()
+}
+
+fn verify_lines(rig: &Rig, lines: &[Value]) -> Finished {
+    let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
+    fs::write(rig.work("forged"), zstd::encode_all(text.as_bytes(), 0).unwrap()).unwrap();
+    verify(rig, "forged")
+}
+
+/// Each receipt in turn loses its body, and then all that follows it too, to someone who mends the count.
+fn assert_no_body_can_go(rig: &Rig) {
+    let original = lines(rig, "witness.bundle");
+    let mended = |lines: &[Value]| {
+        let items = lines.iter().filter_map(|line| line["receipts"].as_array()).flatten();
+        let end = serde_json::json!({ "end": { "receipts": items.filter(|item| item["body"].is_string()).count() } });
+        [lines, &[end]].concat()
+    };
+    for (place, line) in original.iter().enumerate() {
+        for item in 0..line["receipts"].as_array().map_or(0, Vec::len) {
+            let mut lines = original[..original.len() - 1].to_vec();
+            lines[place]["receipts"][item]["body"] = Value::Null;
+            let stripped = mended(&lines);
+            lines[place]["receipts"].as_array_mut().unwrap().truncate(item + 1);
+            for forged in [stripped, mended(&lines[..=place])].iter().filter(|forged| **forged != original) {
+                verify_lines(rig, forged).exits(1);
+            }
+        }
+    }
 }
 
 #[test]
@@ -79,11 +110,7 @@ fn no_edit_of_a_bundle_goes_unnoticed() {
     let (rig, _recorder, [since, until]) = recorded();
     rig.witness(&["bundle", "--since", &since, "--until", &until, "--arguments"]).succeed();
     let original = lines(&rig, "witness.bundle");
-    let forged = |lines: Vec<Value>| {
-        let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
-        fs::write(rig.work("forged"), zstd::encode_all(text.as_bytes(), 0).unwrap()).unwrap();
-        verify(&rig, "forged")
-    };
+    let forged = |lines: Vec<Value>| verify_lines(&rig, &lines);
     forged(original.clone()).exits(0);
 
     // Each receipt in turn is taken out, by someone who mends the count.
@@ -155,4 +182,39 @@ fn a_bundle_answers_to_a_checkpoint_from_before_a_rotation() {
     rig.witness(&["verify", "witness.bundle", "--against", "kept", "--key"])
         .arg(rig.keys().join("witness.pub"))
         .succeed();
+}
+
+#[test]
+fn repeats_that_were_stored_after_the_period_cannot_be_taken_out() {
+    let rig = Rig::default();
+    let file = rig.file("again", "", 0o644);
+    rig.command("mkfifo").arg("gate").succeed();
+    let _recorder = rig.watch();
+    let script = "for _ in 1 2 3 4 5; do : < again; done; : > counted; read _ < gate";
+    let mut command = rig.inside("sh").args(["-c", script]).start();
+    rig.await_path("counted");
+    let until = jiff::Timestamp::now().to_string();
+    rig.mark("late");
+    fs::write(rig.work("gate"), "\n").unwrap();
+    assert!(command.wait().success());
+    rig.mark("latest");
+
+    keep_keys(&rig);
+    rig.witness(&["bundle", "--until", &until]).succeed();
+    verify(&rig, "witness.bundle").exits(0);
+    assert_eq!(rig.total(&["witness.bundle", "--path", file.to_str().unwrap()]), 5);
+    assert_no_body_can_go(&rig);
+}
+
+#[test]
+fn a_gap_that_was_declared_after_the_period_cannot_be_taken_out() {
+    let rig = Rig::default();
+    rig.watch().stop();
+    rig.shell(": while nobody watches");
+    let until = jiff::Timestamp::now().to_string();
+    rig.watch().stop();
+    keep_keys(&rig);
+    rig.witness(&["bundle", "--until", &until]).succeed();
+    assert_has(&verify(&rig, "witness.bundle").exits(3).stdout, "a gap");
+    assert_no_body_can_go(&rig);
 }

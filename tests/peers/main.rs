@@ -1,6 +1,7 @@
 //! Witness held against tools and data that others wrote.
 
 mod anchors;
+mod bundles;
 mod everyday;
 mod format;
 mod issuers;

@@ -1,9 +1,12 @@
 //! Whether anything of the period in question may be missing.
 
+use std::sync::LazyLock;
+
 use super::segment::Followed;
 use super::{Abandoned, Check, Coverage, Ending, Outcome, Reason, Verdict};
-use crate::event::{Detail, Event, Period, Time};
+use crate::event::{Detail, Event, Label, Period, Time};
 use crate::receipt::SegmentNumber;
+use crate::rules::{Class, Rules};
 
 #[derive(Default)]
 pub(super) struct Completeness {
@@ -58,4 +61,11 @@ pub(super) fn gap(event: &Event, segment: SegmentNumber, sequence: u64) -> Optio
     let scope = gap.scope.as_ref().map_or_else(String::new, |scope| format!(" in {scope}"));
     let text = format!("a gap{scope} from {} to {}: {}", gap.from, event.time, gap.explanation());
     Some(Reason::unproven(Check::Completeness, Some(segment), text).at(sequence))
+}
+
+/// Whether a receipt of this action type says that events may be missing.
+pub(super) fn is_gap(action: &str) -> bool {
+    static NAMES: LazyLock<[Label; 2]> =
+        LazyLock::new(|| [Class::Loss, Class::Gap].map(|class| Rules::built_in().action(class).name.clone()));
+    NAMES.iter().any(|name| name.as_str() == action)
 }

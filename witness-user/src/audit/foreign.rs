@@ -6,13 +6,13 @@ use anyhow::Result;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
 use super::batch::Failure;
+use super::completeness::is_gap;
 use super::{Check, Outcome, Question, Reason, Verdict};
 use crate::event::{Label, Period, Time};
 use crate::ledger::foreign::{self, FileKind, ForeignRow};
 use crate::ledger::{MAX_ROTATIONS, ReadError};
 use crate::receipt::foreign::Foreign;
 use crate::receipt::{Digest, Identity};
-use crate::rules::{Class, Rules};
 
 /// Of one that is kept in memory, to be followed ahead of its chain.
 const MAX_ROTATION_BYTES: usize = 16 << 10;
@@ -35,7 +35,6 @@ struct Audit<'a> {
     chains: BTreeMap<Label, Chain>,
     /// The key of the last receipt, which is most likely that of the next.
     likely: Option<Identity>,
-    rules: Rules,
 }
 
 pub(super) fn verify(question: &Question, kind: FileKind) -> Result<Verdict> {
@@ -43,7 +42,7 @@ pub(super) fn verify(question: &Question, kind: FileKind) -> Result<Verdict> {
     let generations = question.trusted.iter().flat_map(|trusted| trusted.generations());
     let keys = with_successors(generations.map(|generation| generation.identity.clone()).collect(), question, kind)?;
     let (verdict, likely) = (Verdict::under(question.trusted.as_ref()), keys.first().cloned());
-    let mut audit = Audit { question, verdict, keys, chains: BTreeMap::new(), likely, rules: Rules::built_in() };
+    let mut audit = Audit { question, verdict, keys, chains: BTreeMap::new(), likely };
     match foreign::each_chunk(question.ledger.directory(), kind, |rows| Ok(audit.take_rows(&rows, kind))) {
         Ok(()) => {}
         Err(ReadError::Damaged(why)) => audit.verdict.reasons.push(Reason::new(Outcome::Altered, Check::Format, why)),
@@ -162,9 +161,7 @@ impl Audit<'_> {
         }
         // What was lost came before the receipt that tells of it.
         let is_asked = time.is_none_or(|time| time.until >= self.question.period.from);
-        let is_gap =
-            [Class::Loss, Class::Gap].iter().any(|it| self.rules.action(*it).name.as_str() == receipt.action("type"));
-        if is_asked && is_gap {
+        if is_asked && is_gap(receipt.action("type")) {
             doubt(Check::Completeness, "it says that events may be missing");
         }
         if is_asked && receipt.position.status.as_ref().is_some_and(|status| status.as_str() == "interrupted") {

@@ -158,7 +158,8 @@ impl Contents<'_> {
             outcome: Outcome { error, status: first.detail.status() },
             statement: Statement { events: Some(events().map(Event::count).sum()), ..Statement::default() },
             body: block::encode(numbered),
-            ..Self::bare(class, first.time)
+            // Repeats come late, and a bundle relies on no event being earlier than its receipt says.
+            ..Self::bare(class, events().map(|event| event.time).fold(first.time, Time::min))
         }
     }
 }

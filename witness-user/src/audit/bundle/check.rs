@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
+use super::{comes_after, horizon};
 use crate::audit::anchors::Marks;
 use crate::audit::batch::{self, Failure, Sound};
 use crate::audit::checkpoints::{Inspector, Signed};
@@ -204,11 +205,12 @@ impl Audit<'_> {
             let altered = |check, why: String| Reason::altered(check, latest.segment, why).at(next);
             let (verified, sound) = checked.map_err(|(check, why)| altered(check, why))?;
             let receipt = verified.receipt();
-            if !follows(receipt, sound.is_some(), part.last.as_ref(), self.header.period) {
-                return Err(altered(
-                    Check::Sequence,
-                    format!("it is missing: receipt {} comes next", receipt.sequence()),
-                ));
+            if !follows(receipt, sound.is_some(), part.last.as_ref().map(|(last, _)| last), self.header.period) {
+                let text = match receipt.sequence() {
+                    found if found == next => "its events are missing".into(),
+                    found => format!("it is missing: receipt {found} comes next"),
+                };
+                return Err(altered(Check::Sequence, text));
             }
             if let Some(Sound { tally, gaps, earliest, period, .. }) = &sound {
                 part.marks.add(receipt.sequence(), *earliest, receipt.issuance_date);
@@ -248,9 +250,9 @@ impl Audit<'_> {
         let segment = latest.segment;
         let (last, has_body) = last.ok_or_else(|| Reason::altered(Check::Sequence, segment, "it has no receipts"))?;
         let (last, is_at_end) = (last.receipt(), last.receipt().sequence() == latest.root.size);
-        if let Some(period) = self.header.period.filter(|period| has_body || last.issuance_date <= period.until) {
+        if let Some(period) = self.header.period.filter(|period| has_body || last.issuance_date <= horizon(*period)) {
             if !is_at_end {
-                let text = "it is missing, though the bundle's period has not ended";
+                let text = "it is missing, though it may have events of the bundle's period";
                 return Err(Reason::altered(Check::Sequence, segment, text).at(last.sequence() + 1));
             }
             if latest.closed && last.statement().stop.is_none() {
@@ -286,14 +288,14 @@ impl Audit<'_> {
 }
 
 /// In a bundle of a period, receipts may be left out only before one that was issued before the period.
-fn follows(receipt: &Receipt, has_body: bool, last: Option<&(Verified, bool)>, period: Option<Period>) -> bool {
-    let Some((last, _)) = last else { return has_body && receipt.sequence() == 1 };
+fn follows(receipt: &Receipt, has_body: bool, last: Option<&Verified>, period: Option<Period>) -> bool {
+    let Some(last) = last else { return has_body && receipt.sequence() == 1 };
     let (sequence, next) = (receipt.sequence(), last.receipt().sequence() + 1);
     match period {
         None => has_body && sequence >= next,
         Some(_) if has_body => sequence == next,
         Some(period) if receipt.issuance_date < period.from => next == 2 && sequence >= next,
-        Some(period) => receipt.issuance_date > period.until && sequence == next,
+        Some(period) => comes_after(receipt, period) && sequence == next,
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use super::{comes_after, horizon};
 use crate::event::{Period, Time};
 use crate::ledger::bundle::{Bytes, Header, Item, Line, Writer};
 use crate::ledger::{Checkpoints, Ledger, ReadError, Row, SegmentReader, StoredCheckpoint};
@@ -176,11 +176,10 @@ impl Packing<'_> {
         }
         let key = self.data_key(segment, &mut reader)?;
         let is_whole = |sequence: u64| match &self.selection {
-            Selection::Period(_) => run.contains(&sequence),
+            Selection::Period(_) => run.is_whole(sequence),
             Selection::Receipts(chosen) => chosen.contains(&(segment, sequence)),
         } || sequence == 1;
-        let is_edge = |sequence: u64| period.is_some() && (sequence + 1 == *run.start() || sequence == run.end() + 1);
-        let is_wanted = |sequence: &u64| *sequence <= root.size && (is_whole(*sequence) || is_edge(*sequence));
+        let is_wanted = |sequence: &u64| *sequence <= root.size && (is_whole(*sequence) || run.shows(*sequence));
         reader.seek(1);
         reader.each_row(|row: Row| {
             let sequences = row.index.first_sequence..=row.index.last_sequence.min(root.size);
@@ -216,14 +215,29 @@ impl Packing<'_> {
 const UNRECORDED: &str = "nothing was recorded in that period";
 const UNCOVERED: &str = "no checkpoint covers that yet: run `sudo witness checkpoint` first";
 
-/// The tree of the first `size` receipts, and the run of them that has all of the period. Every receipt before the run
-/// was issued before the period, and every one after it later.
-fn survey(
-    reader: &mut SegmentReader,
-    size: u64,
-    period: Option<Period>,
-) -> Result<(Tree, RangeInclusive<u64>), ReadError> {
-    let (mut tree, mut first, mut last) = (Tree::default(), None, 0);
+/// The receipts of a segment that a bundle of a period needs.
+#[derive(Default)]
+struct Run {
+    /// All before it were issued before the period.
+    first: u64,
+    /// From `first` on, whether each needs its body.
+    bodies: Vec<bool>,
+}
+
+impl Run {
+    fn is_whole(&self, sequence: u64) -> bool {
+        sequence.checked_sub(self.first).and_then(|place| self.bodies.get(place as usize)) == Some(&true)
+    }
+
+    /// With or without its body. The one before the run shows where the period begins.
+    fn shows(&self, sequence: u64) -> bool {
+        (self.first.saturating_sub(1)..self.first + self.bodies.len() as u64).contains(&sequence)
+    }
+}
+
+/// The tree of the first `size` receipts, and the run of them that has all of the period.
+fn survey(reader: &mut SegmentReader, size: u64, period: Option<Period>) -> Result<(Tree, Run), ReadError> {
+    let (mut tree, mut bodies, mut needed) = (Tree::default(), Vec::new(), 0);
     reader.each_row(|row| {
         if row.index.first_sequence > size {
             return Ok(());
@@ -232,12 +246,19 @@ fn survey(
             tree.push(hash);
             let Some(period) = period else { continue };
             let overlaps = period.overlaps(row.index.period);
-            first = first.or((overlaps || receipt.issuance_date >= period.from).then_some(receipt.sequence()));
-            if overlaps || receipt.issuance_date <= period.until {
-                last = receipt.sequence();
+            if overlaps || receipt.issuance_date >= period.from || !bodies.is_empty() {
+                bodies.push(!comes_after(&receipt, period));
+            }
+            if overlaps || receipt.issuance_date <= horizon(period) {
+                needed = bodies.len();
             }
         }
         Ok(())
     })?;
-    Ok((tree, first.unwrap_or(size + 1)..=last.max(1)))
+    let first = (size + 1).saturating_sub(bodies.len() as u64);
+    // It ends with the first that shows that no more is to come.
+    if let Some(edge) = bodies[needed..].iter().position(|has_body| !has_body) {
+        bodies.truncate(needed + edge + 1);
+    }
+    Ok((tree, period.map_or_else(Run::default, |_| Run { first, bodies })))
 }
