@@ -218,3 +218,24 @@ fn a_gap_that_was_declared_after_the_period_cannot_be_taken_out() {
     assert_has(&verify(&rig, "witness.bundle").exits(3).stdout, "a gap");
     assert_no_body_can_go(&rig);
 }
+
+#[test]
+fn a_retired_key_signs_nothing_more_in_a_bundle() {
+    let rig = Rig::default();
+    rig.record(|| rig.mark("first"));
+    crate::copy_over(&rig.keys(), &rig.path("stolen"));
+    rig.witness(&["keys", "rotate"]).succeed();
+    keep_keys(&rig);
+    let since = jiff::Timestamp::now().to_string();
+    rig.start(rig.witnessd_here(&[]).env("WITNESS_KEYS", rig.path("stolen"))).stop();
+    rig.witness(&["bundle"]).succeed();
+    assert_has(
+        &verify(&rig, "witness.bundle").exits(1).stdout,
+        "segment 3, receipt 1: it was issued under a retired key",
+    );
+
+    // Without the rotation's segment, nothing shows that this one came after it.
+    let start = &rig.log(&["--receipts", "--since", &since, "--action", "local.witness.segment.start"])[0];
+    rig.witness(&["bundle", start["id"].as_str().unwrap(), "-o", "alone"]).succeed();
+    assert_has(&verify(&rig, "alone").exits(0).json()["notes"].to_string(), "a key that has been retired");
+}

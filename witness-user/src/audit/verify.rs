@@ -186,9 +186,7 @@ impl Audit<'_> {
                 || is_new && self.question.heads().is_some_and(|heads| heads.is_kept_for(self.id))
                 || matches!(self.head(segment)?, StoredHead::Valid(_));
             self.known.insert(segment, Known { first: *first, end: last.end(segment), is_held });
-            let rotation = usize::from(last.receipt().subject.key_rotation.is_some());
-            let generation = self.lineage.find(&last.receipt().issuer.id).unwrap_or(0) + rotation;
-            self.generation = generation.min(self.lineage.generations().len());
+            self.generation = self.lineage.first_in_force_after(last.receipt());
             self.check_pruning(segment, last.receipt().statement().prune.as_ref());
             let ends = start.closed.iter().map(|end| (end.segment, end.sequence));
             let commits_to = ends.chain(start.previous.map(|previous| (previous.segment, 1))).collect();

@@ -6,7 +6,7 @@ use ed25519_dalek::VerifyingKey;
 use serde::{Deserialize, Serialize};
 
 use super::note::Signed;
-use super::{Digest, Identity, Note, PostQuantumKey, Signers};
+use super::{Digest, Identity, Note, PostQuantumKey, Receipt, Signers};
 use crate::event::Label;
 
 const TITLE: &str = "witness-key-rotation";
@@ -103,6 +103,11 @@ impl Lineage {
     /// The place of the generation that has this DID.
     pub fn find(&self, did: &Label) -> Option<usize> {
         self.0.iter().position(|generation| generation.identity.did() == did)
+    }
+
+    /// The place of the earliest generation that may sign what follows this receipt.
+    pub fn first_in_force_after(&self, receipt: &Receipt) -> usize {
+        self.find(&receipt.issuer.id).unwrap_or(0) + usize::from(receipt.subject.key_rotation.is_some())
     }
 
     /// The key to hold a receipt against: the one that it names, if that is ours.

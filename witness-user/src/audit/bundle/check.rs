@@ -36,6 +36,7 @@ pub fn verify(question: &Question) -> Result<Verdict> {
         verdict,
         inspector,
         part: None,
+        generation: 0,
         waiting: Vec::new(),
         waiting_bytes: 0,
         span: None,
@@ -44,7 +45,12 @@ pub fn verify(question: &Question) -> Result<Verdict> {
     };
     let broken = audit.read(&mut reader).err();
     let broken = broken.or_else(|| audit.check_period());
-    let Audit { header, mut verdict, inspector, scopes, .. } = audit;
+    let Audit { header, lineage, mut verdict, inspector, generation, scopes, .. } = audit;
+    if broken.is_none() && generation + 1 < lineage.generations().len() {
+        verdict.note(
+            "It ends under a key that has been retired, and cannot show that it was signed before that. An anchor can.",
+        );
+    }
     (verdict.good, verdict.is_excerpt) = (verdict.receipts, true);
     verdict.reasons.extend(broken);
     for segment in inspector.held.keys() {
@@ -99,6 +105,8 @@ struct Audit<'a> {
     verdict: Verdict,
     inspector: Inspector<'a>,
     part: Option<Part>,
+    /// The keys before this one have been retired.
+    generation: usize,
     waiting: Vec<Item>,
     waiting_bytes: usize,
     /// From the first segment's start to when the last receipt was issued.
@@ -212,6 +220,13 @@ impl Audit<'_> {
                 };
                 return Err(altered(Check::Sequence, text));
             }
+            if part.last.as_ref().is_some_and(|(last, _)| last.receipt().issuer.id != receipt.issuer.id) {
+                return Err(altered(Check::Signatures, "it was issued under another key than its segment".into()));
+            }
+            if self.lineage.find(&receipt.issuer.id) < Some(self.generation) {
+                return Err(altered(Check::Signatures, "it was issued under a retired key".into()));
+            }
+            self.generation = self.lineage.first_in_force_after(receipt);
             if let Some(Sound { tally, gaps, earliest, period, .. }) = &sound {
                 part.marks.add(receipt.sequence(), *earliest, receipt.issuance_date);
                 let is_asked = |it: Period| asked.overlaps(it) && self.header.period.is_none_or(|all| all.overlaps(it));
