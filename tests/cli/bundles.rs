@@ -239,3 +239,17 @@ fn a_retired_key_signs_nothing_more_in_a_bundle() {
     rig.witness(&["bundle", start["id"].as_str().unwrap(), "-o", "alone"]).succeed();
     assert_has(&verify(&rig, "alone").exits(0).json()["notes"].to_string(), "a key that has been retired");
 }
+
+#[test]
+fn a_bundle_says_when_a_segment_with_no_checkpoint_cuts_it_short() {
+    let rig = Rig::default();
+    rig.watch().stop();
+    let stopped = jiff::Timestamp::now().to_string();
+    rig.shell(": while nobody watches");
+    let until = jiff::Timestamp::now().to_string();
+    let _recorder = rig.start(rig.witnessd_here(&[]).env("SUDO_UID", STRANGER.to_string()));
+    let made = rig.witness_as(STRANGER, &["bundle", "--until", &until]).finish().exits(0);
+    assert_has(&made.stderr, "it ends at");
+    assert_has(&made.stderr, "segment 2 has no checkpoint");
+    rig.witness_as(STRANGER, &["bundle", "--since", &stopped]).finish().refuses(2, "segment 2 has no checkpoint");
+}

@@ -50,7 +50,8 @@ impl Bundle {
         places.checkpoint_if_root()?;
         let (packing, progress) =
             (Packing { ledger: &reading.ledger, selection, secret }, Progress::of(&reading.ledger));
-        let Packed { receipts, cut_at, withheld } = save::privately(&self.output, |output| packing.write(output))?;
+        let Packed { receipts, cut_at, stopped_by, withheld } =
+            save::privately(&self.output, |output| packing.write(output))?;
         drop(progress);
         say("witness", format_args!("wrote {} to {}", counted(receipts, "receipt"), self.output.display()));
         if let Some(time) = cut_at {
@@ -59,6 +60,9 @@ impl Bundle {
                 "witness",
                 format_args!("it ends at {time}, with the latest checkpoint; with sudo, a new one is made first"),
             );
+        }
+        if let Some(segment) = stopped_by {
+            say("witness", format_args!("segment {segment} has no checkpoint, so it and any later ones are left out"));
         }
         if withheld > 0 {
             say("witness", format_args!("the arguments of {} are gone, or do not open", counted(withheld, "exec")));

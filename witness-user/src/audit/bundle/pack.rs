@@ -30,8 +30,22 @@ pub struct Packed {
     pub receipts: u64,
     /// Where the period was cut short, because no checkpoint covers what came later.
     pub cut_at: Option<Time>,
+    /// It has no checkpoint. A bundle's segments are consecutive, so those after it are left out too.
+    pub stopped_by: Option<SegmentNumber>,
     /// Execs whose arguments were asked for, and are gone or do not open.
     pub withheld: u64,
+}
+
+impl Packed {
+    fn cut(&mut self, from: Option<Time>, period: Period) {
+        self.cut_at = self.cut_at.into_iter().chain(from.filter(|time| *time <= period.until)).min();
+    }
+
+    fn uncovered(&self) -> String {
+        self.stopped_by.map_or(UNCOVERED.into(), |segment| {
+            format!("segment {segment} has no checkpoint: run `sudo witness checkpoint`, which makes one unless it is damaged")
+        })
+    }
 }
 
 /// A segment, as far as its latest checkpoint goes.
@@ -45,9 +59,9 @@ impl Packing<'_> {
     pub fn write(&self, output: impl Write) -> Result<Packed> {
         let (mut packed, listed) = (Packed::default(), self.ledger.checkpoints()?);
         let parts = self.parts(&listed, &mut packed)?;
-        let ledger = parts.first().context(UNCOVERED)?.checkpoints[0].0.ledger;
+        let ledger = parts.first().with_context(|| packed.uncovered())?.checkpoints[0].0.ledger;
         let period = match self.selection {
-            Selection::Period(period) => Some(self.clipped(period, &parts, packed.cut_at)?),
+            Selection::Period(period) => Some(self.clipped(period, &parts, &packed)?),
             Selection::Receipts(_) => None,
         };
         let rotations =
@@ -78,14 +92,15 @@ impl Packing<'_> {
                 Selection::Receipts(chosen) => {
                     ensure!(chosen.iter().all(|it| it.0 != segment || it.1 <= covered), UNCOVERED)
                 }
-                Selection::Period(period) => {
-                    let uncovered = self.uncovered_from(segment, covered).map_err(|error| error.in_segment(segment))?;
-                    let cut_at = uncovered.filter(|time| *time <= period.until);
-                    packed.cut_at = packed.cut_at.into_iter().chain(cut_at).min();
+                Selection::Period(period) if covered == 0 || packed.stopped_by.is_some() => {
+                    // Its gaps and repeats reach back before its start.
+                    let span = self.span(segment).map_err(|error| error.in_segment(segment))?;
+                    packed.cut(span.map(|span| span.from), *period);
+                    packed.stopped_by.get_or_insert(segment);
+                    continue;
                 }
-            }
-            if covered == 0 {
-                break;
+                Selection::Period(period) => packed
+                    .cut(self.uncovered_from(segment, covered).map_err(|error| error.in_segment(segment))?, *period),
             }
             parts.push(Part { segment, checkpoints });
         }
@@ -123,12 +138,11 @@ impl Packing<'_> {
         if reader.length()? <= covered {
             return Ok(None);
         }
-        let receipt = reader.claimed(covered.max(1))?;
-        Ok(Some(if covered == 0 { receipt.action().timestamp } else { receipt.issuance_date }))
+        Ok(Some(reader.claimed(covered)?.issuance_date))
     }
 
     /// Within the time that the receipts themselves can show.
-    fn clipped(&self, period: Period, parts: &[Part], cut_at: Option<Time>) -> Result<Period> {
+    fn clipped(&self, period: Period, parts: &[Part], packed: &Packed) -> Result<Period> {
         let shown = |Part { segment, checkpoints }: &Part| {
             let ends = self
                 .ledger
@@ -146,9 +160,12 @@ impl Packing<'_> {
             .context(UNCOVERED)?;
         let clipped = Period {
             from: period.from.max(all.from),
-            until: period.until.min(all.until).min(cut_at.unwrap_or(Time::MAX)),
+            until: period.until.min(all.until).min(packed.cut_at.unwrap_or(Time::MAX)),
         };
-        ensure!(clipped.from <= clipped.until, if cut_at.is_some() { UNCOVERED } else { UNRECORDED });
+        ensure!(
+            clipped.from <= clipped.until,
+            if packed.cut_at.is_some() { packed.uncovered() } else { UNRECORDED.into() }
+        );
         Ok(clipped)
     }
 
