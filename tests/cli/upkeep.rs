@@ -204,3 +204,35 @@ fn a_reader_who_is_admitted_later_can_verify_through_a_rotation() {
     rig.start(rig.witnessd_here(&[]).env("SUDO_UID", STRANGER.to_string())).stop();
     assert_has(&rig.witness_as(STRANGER, &["verify"]).succeed(), "with its ML-DSA key");
 }
+
+#[test]
+fn a_segment_whose_last_checkpoint_cannot_be_written_is_not_pruned_past_the_archive() {
+    let rig = recorded(&["--archive", "archive"], &["first"]);
+    let in_the_way = rig.ledger().join("checkpoints/00000002-end.checkpoint.new");
+    fs::create_dir(&in_the_way).unwrap();
+    rig.watch().stop();
+    let refused = rig.witness(&["prune", "--through", "2"]).finish();
+    assert!(rig.segment(2).exists());
+    refused.refuses(2, "segment 2 has no last checkpoint");
+
+    fs::remove_dir(in_the_way).unwrap();
+    rig.witness(&["prune", "--through", "2"]).succeed();
+    rig.record_with(&["--archive", "archive"], || rig.mark("third"));
+    rig.witness(&["verify", "archive"]).succeed();
+    rig.witness(&["verify", "--against", "archive"]).succeed();
+}
+
+#[test]
+fn a_damaged_segment_is_archived_as_it_is_before_it_is_pruned() {
+    let rig = recorded(&["--archive", "archive"], &["first"]);
+    rig.record(|| rig.mark("second"));
+    fs::remove_file(rig.ledger().join("checkpoints/00000002-end.checkpoint")).unwrap();
+    forgery::replace_in_exec(&rig.segment(2), r#""high""#, r#""low""#);
+    let (damaged, archived) =
+        (fs::read(rig.segment(2)).unwrap(), only_ledger_in(rig.work("archive")).join("00000002.sqlite"));
+    // Until then it can still be restored, which an archive would not allow.
+    rig.witness(&["anchor", "--archive", "archive"]).succeed();
+    assert!(!archived.exists());
+    rig.witness(&["prune", "--through", "2"]).finish().exits(1);
+    assert!(!rig.segment(2).exists() && fs::read(archived).unwrap() == damaged);
+}

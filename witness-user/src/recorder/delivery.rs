@@ -63,6 +63,7 @@ enum Parcel {
 }
 
 /// No file goes unless those before it have gone.
+#[derive(Default)]
 struct Consignment {
     parcels: Vec<Parcel>,
     /// The archive cannot be verified without it, from this segment on.
@@ -76,12 +77,21 @@ impl Shipper {
 
     /// For the segments up to `confirm`, the archive is asked what it has, whatever the list says.
     pub fn ship(&mut self, confirm: Option<SegmentNumber>) -> Result<()> {
+        self.send(self.consignments(&[])?, confirm)
+    }
+
+    /// On return the archive has each of these segments, even one with no last checkpoint. None may be live.
+    pub fn hand_over(&mut self, segments: &[SegmentNumber]) -> Result<()> {
+        self.send(self.consignments(segments)?, segments.last().copied())
+    }
+
+    fn send(&mut self, consignments: Vec<Consignment>, confirm: Option<SegmentNumber>) -> Result<()> {
         let Source { ledger, keys, id, host } = &self.source;
         let mut shipments = keys.shipments(*id, &self.address.to_string())?;
         let store = LazyCell::new(|| Store::open(&self.address, Some(host)));
         let store = || store.as_ref().map_err(|error| anyhow!("{error:#}"));
         let mut conflict = None;
-        for Consignment { parcels, needed_from } in self.consignments()? {
+        for Consignment { parcels, needed_from } in consignments {
             let is_confirmed = needed_from.is_some() && needed_from <= confirm;
             for parcel in &parcels {
                 let (Parcel::Required(path) | Parcel::Optional(path) | Parcel::Token(path)) = parcel;
@@ -111,25 +121,28 @@ impl Shipper {
             .map_or(Ok(()), |name| bail!("it has another {name} than this ledger: run `witness verify --against` it"))
     }
 
-    /// The small ones come first.
-    fn consignments(&self) -> Result<Vec<Consignment>> {
+    /// The small ones come first. A segment goes with its last checkpoint, or without if it is among `leaving`.
+    fn consignments(&self, leaving: &[SegmentNumber]) -> Result<Vec<Consignment>> {
         let ledger = &self.source.ledger;
-        let mut checkpoints = Vec::from_iter(ledger.checkpoints()?.0);
-        checkpoints.sort_by_key(|(name, _)| name.is_end());
+        let of_segment = |segment| {
+            let [log, file] = ledger.segment_files(segment);
+            let key = self.with_data_keys.then(|| Parcel::Optional(ledger.data_key_file(segment)));
+            let parcels = key.into_iter().chain([Parcel::Optional(log), Parcel::Required(file)]).collect();
+            Consignment { parcels, needed_from: Some(segment) }
+        };
         let of_checkpoint = |(name, tokens): (CheckpointName, Vec<String>)| {
-            let mut parcels = Vec::new();
-            if name.is_end() {
-                let [log, segment] = ledger.segment_files(name.segment);
-                parcels.extend(self.with_data_keys.then(|| Parcel::Optional(ledger.data_key_file(name.segment))));
-                parcels.extend([Parcel::Optional(log), Parcel::Required(segment)]);
-            }
-            parcels.push(Parcel::Required(ledger.checkpoint_file(name)));
-            parcels.extend(tokens.iter().map(|token| Parcel::Token(ledger.checkpoint_file(token))));
-            Consignment { parcels, needed_from: name.is_end().then_some(name.segment) }
+            let mut consignment = if name.is_end() { of_segment(name.segment) } else { Consignment::default() };
+            consignment.parcels.push(Parcel::Required(ledger.checkpoint_file(name)));
+            consignment.parcels.extend(tokens.iter().map(|token| Parcel::Token(ledger.checkpoint_file(token))));
+            consignment
         };
         let of_rotation =
             |file| Consignment { parcels: vec![Parcel::Required(file)], needed_from: Some(SegmentNumber(0)) };
+        let listed = ledger.checkpoints()?;
+        let unclosed = Vec::from_iter(leaving.iter().copied().filter(|it| !listed.has_end_of(*it)).map(of_segment));
+        let mut checkpoints = Vec::from_iter(listed.0);
+        checkpoints.sort_by_key(|(name, _)| name.is_end());
         let rotations = ledger.rotations().files()?.into_iter().map(of_rotation);
-        Ok(rotations.chain(checkpoints.into_iter().map(of_checkpoint)).collect())
+        Ok(rotations.chain(checkpoints.into_iter().map(of_checkpoint)).chain(unclosed).collect())
     }
 }

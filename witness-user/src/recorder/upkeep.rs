@@ -41,11 +41,11 @@ impl Clerk {
         Ok(Self { office, lock })
     }
 
-    /// Also gives each segment that has ended its last checkpoint.
-    fn source(settings: &Settings) -> Result<Source> {
+    /// Gives each segment that has ended its last checkpoint, and lets go of the lock.
+    fn take_stock(settings: &Settings) -> Result<Office> {
         let mut clerk = Self::new(settings)?;
         clerk.office.take_stock(&clerk.lock)?;
-        Ok(clerk.office.source())
+        Ok(clerk.office)
     }
 
     fn begin(&mut self) -> Result<OpenSegment> {
@@ -74,7 +74,7 @@ pub fn checkpoint(settings: &Settings) -> Result<()> {
     control::order(&ledger, Request::Checkpoint)?;
     for segment in ledger.existing_segments()? {
         if !ledger.checkpoint_file(CheckpointName::end_of(segment)).exists() && !is_live(&ledger, segment)? {
-            return Clerk::source(settings).map(drop);
+            return Clerk::take_stock(settings).map(drop);
         }
     }
     Ok(())
@@ -82,7 +82,7 @@ pub fn checkpoint(settings: &Settings) -> Result<()> {
 
 /// Sends each anchor all that it lacks, and returns how each fared.
 pub fn anchor(settings: &Settings) -> Result<Vec<(String, Result<()>)>> {
-    let source = Clerk::source(settings)?;
+    let source = Clerk::take_stock(settings)?.source();
     control::order(&source.ledger, Request::Checkpoint)?;
     let mut results =
         Vec::from_iter(settings.anchors.notaries().map(|mut it| (it.to_string(), source.stamp(&mut it, || ()))));
@@ -143,25 +143,37 @@ pub fn older_than(ledger: &Ledger, before: Time) -> Result<Vec<SegmentNumber>> {
 
 /// Removes every segment up to one, once each archive that the ledger has ever been given is seen to have them.
 pub fn prune(settings: &Settings, through: SegmentNumber, without_archive: bool) -> Result<Pruned> {
-    let source = Clerk::source(settings)?;
+    let office = Clerk::take_stock(settings)?;
+    let source = office.source();
     let Source { ledger, keys, id, .. } = &source;
     let (segments, lineage) = (ledger.segments()?, keys.lineage()?);
+    let leaving = &segments[..segments.partition_point(|segment| *segment <= through)];
     let mut pruned = ledger.pruned(lineage.as_ref())?.unwrap_or(Pruned { damaged: None, through, until: Time(0) });
-    for segment in segments.iter().filter(|segment| **segment <= through) {
+    for segment in leaving {
         ensure!(!is_live(ledger, *segment)?, "segment {segment} is being written");
         pruned.until =
             ledger.last_receipt(*segment, None)?.map_or(pruned.until, |it| it.issuance_date.max(pruned.until));
     }
+    // Looked for first, since one that is written while the others are sent would be left behind.
+    let listed = ledger.checkpoints()?;
+    let unclosed = leaving.iter().find(|segment| !listed.has_end_of(**segment));
+    // Before the verifying, which would otherwise be repeated for as long as an archive is down.
+    let is_archived = !without_archive && archive(&source, settings, leaving)?;
     // So that pruning launders nothing.
     let question = Question::new(ledger.clone(), Provenance::Host(keys.heads()), lineage, Period::ALWAYS)?;
     pruned.damaged =
         pruned.damaged.map_or_else(|| audit::first_altered(&question, through), |earlier| Ok(Some(earlier)))?;
     pruned.through = pruned.through.max(through);
-    if !without_archive {
-        archive(&source, settings, through)?;
+    // A damaged segment never gets one. For a sound one it could not be written, and the archive needs it.
+    if let Some(segment) = unclosed.filter(|_| is_archived && pruned.damaged.is_none()) {
+        bail!(
+            "nothing was pruned, since segment {segment} has no last checkpoint to archive: \
+             make sure that {} can be written, or use `witness prune --without-archive`",
+            ledger.checkpoint_file(CheckpointName::end_of(*segment)).display()
+        );
     }
 
-    let mut clerk = Clerk::new(settings)?;
+    let mut clerk = Clerk { lock: keys.lock()?, office };
     ensure!(ledger.segments()?.first() == segments.first(), "the ledger was pruned meanwhile: try again");
     let segment = clerk.begin()?;
     clerk.sign(segment, Act::Prune(pruned.clone()))?;
@@ -171,19 +183,23 @@ pub fn prune(settings: &Settings, through: SegmentNumber, without_archive: bool)
     Ok(pruned)
 }
 
-fn archive(source: &Source, settings: &Settings, through: SegmentNumber) -> Result<()> {
+/// False if the ledger has no archive.
+fn archive(source: &Source, settings: &Settings, segments: &[SegmentNumber]) -> Result<bool> {
     let mut urls = BTreeSet::from_iter(source.keys.archives(source.id)?);
     urls.extend(settings.anchors.archive.as_ref().map(StoreAddress::to_string));
-    for url in urls {
-        let named = settings.anchors.archive.clone().filter(|named| named.to_string() == url);
+    for url in &urls {
+        let named = settings.anchors.archive.clone().filter(|named| named.to_string() == *url);
         let with_data_keys = named.is_some() && settings.anchors.with_data_keys;
         let mut shipper =
-            Shipper::new(source.clone(), named.map_or_else(|| StoreAddress::parse(&url), Ok)?, with_data_keys);
-        shipper.ship(Some(through)).map_err(|error| {
-anyhow!("nothing was pruned, since {url} may not have it ({error:#}): mend that, or use `witness prune --without-archive`")
-})?;
+            Shipper::new(source.clone(), named.map_or_else(|| StoreAddress::parse(url), Ok)?, with_data_keys);
+        shipper.hand_over(segments).map_err(|error| {
+            anyhow!(
+                "nothing was pruned, since {url} may not have it ({error:#}): \
+                 mend that, or use `witness prune --without-archive`"
+            )
+        })?;
     }
-    Ok(())
+    Ok(!urls.is_empty())
 }
 
 /// Prunes what is older than `kept`.
