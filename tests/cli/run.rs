@@ -1,10 +1,10 @@
 use std::fs;
 use std::io::Write;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 
 use nix::sys::signal::Signal;
-use witness_tests::{Rig, Run, STRANGER, assert_has, binary, the, wait_until};
+use witness_tests::{Rig, Run, STRANGER, Server, assert_has, binary, the, wait_until};
 
 /// From inside the rig's cgroup, so that whatever it leaves goes with the rig.
 fn run(rig: &Rig, arguments: &[&str]) -> Command {
@@ -103,4 +103,52 @@ fn under_sudo_the_command_runs_as_the_user_who_typed_it() {
     let mut command = run(&rig, &["--quiet", "--", "sh", "-c", "id -u; id -G; echo ${SUDO_UID-unset}"]);
     assert_eq!(command.env("SUDO_UID", &id).env("SUDO_GID", &id).succeed(), format!("{id}\n{id}\nunset\n"));
     rig.witness_as(STRANGER, &["verify"]).succeed();
+}
+
+/// All that a client needs to use a server of the test's own as its bucket.
+fn bucket_variables(prefix: &str, server: &Server, secret: &str) -> [(String, String); 5] {
+    let url = server.url();
+    [
+        ("ACCESS_KEY_ID", "id"),
+        ("SECRET_ACCESS_KEY", secret),
+        ("REGION", "here"),
+        ("ENDPOINT", &url),
+        ("ALLOW_HTTP", "true"),
+    ]
+    .map(|(name, value)| (format!("{prefix}AWS_{name}"), value.to_owned()))
+}
+
+#[test]
+fn a_command_gets_nothing_that_was_meant_for_the_recorder() {
+    let (rig, server, id) = (Rig::default(), Server::saying(""), STRANGER.to_string());
+    let urls = ["WITNESS_WEBHOOK", "WITNESS_TSA", "WITNESS_CALENDAR"].map(|name| (name, server.url() + "/secret"));
+    for sudo in [&[][..], &[("SUDO_UID", &id), ("SUDO_GID", &id)]] {
+        let mut command = run(&rig, &["--quiet", "--", "env"]);
+        command.envs(urls.clone()).envs(bucket_variables("", &server, "secret")).envs(sudo.iter().copied());
+        let ran = command.env("WITNESS_ARCHIVE", "s3://secret/fleet").env("GOOGLE_KEY", "own").finish().exits(0);
+        assert!(!ran.stdout.contains("secret") && !ran.stdout.contains("AWS_"), "{}", ran.stdout);
+        assert_has(&ran.stdout, "GOOGLE_KEY=own");
+        assert_has(&ran.stderr, "WITNESS_AWS_");
+    }
+}
+
+#[test]
+fn a_command_keeps_its_own_credentials_when_the_archive_has_others_or_there_is_none() {
+    let (rig, archive, own) = (Rig::default(), Server::saying(""), Server::saying(""));
+    for options in [&[][..], &["--archive", "s3://bucket/fleet"]] {
+        let mut command = run(&rig, options);
+        command.envs(bucket_variables("", &own, "own")).envs(bucket_variables("WITNESS_", &archive, "secret"));
+        let environment = command.args(["--quiet", "--", "env"]).succeed();
+        assert!(environment.contains("AWS_SECRET_ACCESS_KEY=own") && !environment.contains("secret"), "{environment}");
+    }
+    assert!(!archive.accepted().is_empty() && own.accepted().is_empty());
+}
+
+#[test]
+fn witness_run_is_closed_to_its_command_and_the_command_is_not() {
+    let rig = Rig::default();
+    // The kernel gives these files to root's group when it hides a process from its own user.
+    let script = "stat -c %g /proc/$PPID/environ /proc/$$/environ";
+    let groups = run(&rig, &["--quiet", "--", "sh", "-c", script]).gid(STRANGER).succeed();
+    assert_eq!(groups, format!("0\n{STRANGER}\n"));
 }

@@ -24,6 +24,8 @@ use crate::ledger::Archive;
 
 /// A segment goes in one request, since an upload in parts cannot be create-only.
 const LONGEST_REQUEST: Duration = Duration::from_secs(15 * 60);
+/// Before the name of a service's variable, it makes that the archive's alone.
+const OWN_PREFIX: &str = "WITNESS_";
 const FETCHES_AT_ONCE: usize = 16;
 /// Several times what a segment grows to.
 const MAX_OBJECT_BYTES: u64 = 1 << 30;
@@ -34,6 +36,18 @@ enum Service {
     Amazon,
     Google,
     Azure,
+}
+
+impl Service {
+    /// How the names of its variables start.
+    fn prefix(self) -> Option<&'static str> {
+        match self {
+            Self::Directory => None,
+            Self::Amazon => Some("AWS_"),
+            Self::Google => Some("GOOGLE_"),
+            Self::Azure => Some("AZURE_"),
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,7 +62,7 @@ pub struct StoreAddress {
 impl StoreAddress {
     pub fn parse(typed: &str) -> Result<Self> {
         let typed = typed.strip_prefix("file://").unwrap_or(typed);
-        let (service, prefix) = match typed.split_once("://").map(|(scheme, _)| scheme) {
+        let service = match typed.split_once("://").map(|(scheme, _)| scheme) {
             None => {
                 let path: std::path::PathBuf = std::path::absolute(typed)?.components().collect();
                 return Ok(Self {
@@ -57,16 +71,31 @@ impl StoreAddress {
                     variables: Vec::new(),
                 });
             }
-            Some("s3") => (Service::Amazon, "AWS_"),
-            Some("gs") => (Service::Google, "GOOGLE_"),
-            Some("az") => (Service::Azure, "AZURE_"),
+            Some("s3") => Service::Amazon,
+            Some("gs") => Service::Google,
+            Some("az") => Service::Azure,
             Some(_) => bail!("an archive is a directory, or a URL that starts with s3://, gs:// or az://"),
         };
         let is_plain = |url: Url| url.has_host() && url.query().is_none() && url.username().is_empty();
         ensure!(Url::parse(typed).is_ok_and(is_plain), "an archive's URL has a bucket and a prefix, and nothing else");
         let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let variables = all.filter(|(name, _)| name.starts_with(prefix)).collect();
+        let (own, shared): (Vec<_>, _) = all
+            .filter(|(name, _)| service.prefix().is_some_and(|prefix| plain(name).starts_with(prefix)))
+            .partition(|(name, _)| name.starts_with(OWN_PREFIX));
+        // Never some of each, which could send one's credentials to the other's server.
+        let variables = if own.is_empty() { shared } else { own };
         Ok(Self { service, place: typed.trim_end_matches('/').to_owned(), variables })
+    }
+
+    /// Whether a variable is for an archive alone, whichever service that has.
+    pub fn is_reserved(name: &str) -> bool {
+        let mut prefixes = [Service::Amazon, Service::Google, Service::Azure].into_iter().filter_map(Service::prefix);
+        name.strip_prefix(OWN_PREFIX).is_some_and(|name| prefixes.any(|prefix| name.starts_with(prefix)))
+    }
+
+    /// How the names of its variables start, if other programs look for the same ones.
+    pub fn shared_prefix(&self) -> Option<&'static str> {
+        self.service.prefix().filter(|prefix| self.variables.iter().any(|(name, _)| name.starts_with(prefix)))
     }
 
     fn connect(&self, host: Option<&str>) -> Result<Box<dyn ObjectStore>> {
@@ -74,8 +103,10 @@ impl StoreAddress {
         let client = ClientOptions::new().with_timeout(LONGEST_REQUEST);
         macro_rules! configured {
             ($builder:expr) => {{
-                let known =
-                    self.variables.iter().filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value)));
+                let known = self
+                    .variables
+                    .iter()
+                    .filter_map(|(name, value)| Some((plain(name).to_lowercase().parse().ok()?, value)));
                 let builder = $builder.with_url(&self.place).with_retry(retry).with_client_options(client);
                 let store = known.fold(builder, |builder, (key, value)| builder.with_config(key, value)).build()?;
                 Box::new(PrefixStore::new(
@@ -99,6 +130,11 @@ impl StoreAddress {
             }
         })
     }
+}
+
+/// A variable's name as its service knows it.
+fn plain(name: &str) -> &str {
+    name.strip_prefix(OWN_PREFIX).unwrap_or(name)
 }
 
 impl fmt::Display for StoreAddress {

@@ -1,5 +1,6 @@
 //! `witness run`
 
+mod environment;
 mod invoker;
 mod launch;
 mod supervise;
@@ -34,6 +35,7 @@ const NOT_FOUND: u8 = 127;
 /// Record one command and all that descends from it
 #[derive(Args)]
 #[command(after_help = "The command runs as you, with your terminal and environment, and its exit status is passed on.
+It does not get the variables of the webhook and the anchors, nor the archive's credentials.
 Only the recorder gets root, through sudo. If nothing could be recorded, the command is not run and the status is 125.
 
 Example:
@@ -51,7 +53,8 @@ pub struct Run {
 impl Run {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let recorder = launch::recorder()?;
-        attend::send(&recorder, &self.recording.settings(places)?)?;
+        let settings = self.recording.settings(places)?;
+        attend::send(&recorder, &settings)?;
         let ready: Ready = answer(&recorder)?;
 
         let mut command = Command::new(&self.command[0]);
@@ -60,6 +63,7 @@ impl Run {
             invoker.forget_sudo_ticket()?;
             invoker.impersonate(&mut command);
         }
+        environment::withhold(&mut command, &settings)?;
         let supervisor = Supervisor::new()?;
         let ended = supervisor.spawn(command, &recorder).map(|child| supervisor.wait(&child));
         recorder.shutdown(Shutdown::Write).ok();
