@@ -72,11 +72,20 @@ impl Row {
     }
 }
 
+/// What is written of a [`Row`].
+#[cfg(feature = "record")]
+pub(super) struct Columns {
+    pub index: Index,
+    pub receipts: Vec<u8>,
+    pub bodies: Vec<u8>,
+    pub sealed: Vec<u8>,
+}
+
 /// Turns one segment's batches into rows.
 #[cfg(feature = "record")]
 pub(super) struct Packer {
     totals: Totals,
-    dictionary: Arc<[u8]>,
+    has_dictionary: bool,
     for_receipts: zstd::bulk::Compressor<'static>,
     for_bodies: zstd::bulk::Compressor<'static>,
 }
@@ -89,14 +98,14 @@ impl Packer {
         let [for_receipts, for_bodies] = [Self::LEVEL; 2].map(zstd::bulk::Compressor::new);
         Ok(Self {
             totals: Totals::default(),
-            dictionary: Arc::default(),
+            has_dictionary: false,
             for_receipts: for_receipts?,
             for_bodies: for_bodies?,
         })
     }
 
     /// `None` for no entries.
-    pub fn pack(&mut self, entries: &[crate::receipt::Entry]) -> anyhow::Result<Option<Row>> {
+    pub fn pack(&mut self, entries: &[crate::receipt::Entry]) -> anyhow::Result<Option<Columns>> {
         let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return Ok(None) };
         let lines = Vec::from_iter(entries.iter().flat_map(|entry| [&entry.receipt[..], b"\n"])).concat();
         let bodies: Vec<_> = entries.iter().map(|entry| Bytes::new(&entry.body)).collect();
@@ -104,7 +113,7 @@ impl Packer {
         entries
             .iter()
             .for_each(|entry| self.totals.add(entry.sequence, &entry.tally, entry.period, entry.has_findings));
-        let row = Row {
+        let row = Columns {
             index: Index {
                 first_sequence: first.sequence,
                 last_sequence: last.sequence,
@@ -112,13 +121,12 @@ impl Packer {
                 totals: self.totals.encode(),
             },
             receipts: self.for_receipts.compress(&lines)?,
-            dictionary: self.dictionary.clone(),
             bodies: self.for_bodies.compress(&postcard::to_stdvec(&bodies)?)?,
             sealed: postcard::to_stdvec(&sealed)?,
         };
-        if self.dictionary.is_empty() {
+        if !self.has_dictionary {
             self.for_receipts.set_dictionary(Self::LEVEL, &lines)?;
-            self.dictionary = lines.into();
+            self.has_dictionary = true;
         }
         Ok(Some(row))
     }

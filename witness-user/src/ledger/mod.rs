@@ -49,7 +49,7 @@ use crate::receipt::{Lineage, SegmentNumber};
 const SEGMENT_SUFFIX: &str = ".sqlite";
 const DATA_KEY_SUFFIX: &str = ".key";
 /// For keys, heads, checkpoints and tokens.
-pub const MAX_SMALL_FILE_BYTES: u64 = 64 << 10;
+const MAX_SMALL_FILE_BYTES: u64 = 64 << 10;
 
 /// Why evidence could not be read.
 #[derive(Debug)]
@@ -222,7 +222,7 @@ fn open_for_reading(path: &Path) -> io::Result<File> {
 }
 
 /// `None` if there is no such file. What lies past the limit is not read.
-pub fn read_small(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+fn read_small(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     match open_for_reading(path).and_then(|file| file.take(MAX_SMALL_FILE_BYTES).read_to_end(&mut bytes)) {
         Ok(_) => Ok(Some(bytes)),

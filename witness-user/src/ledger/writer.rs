@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags};
 
 use super::access::{self, Mode};
-use super::batch::Packer;
+use super::batch::{Columns, Packer};
 use super::reader::log_path;
-use super::{DATA_KEY_SUFFIX, Ledger, Row, SEGMENT_SUFFIX, lock, schema};
+use super::{DATA_KEY_SUFFIX, Ledger, SEGMENT_SUFFIX, lock, schema};
 use crate::receipt::{Entry, FORMAT, SegmentNumber};
 
 /// At this size the log is folded into the file and written over, which is cheaper to sync than making it longer.
@@ -98,9 +98,8 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
 fn insert(connection: &Connection, packer: &mut Packer, batches: &[Vec<Entry>]) -> Result<usize> {
     let mut bytes = 0;
     for entries in batches {
-        let Some(row) = packer.pack(entries)? else { continue };
-        bytes += row.stored_bytes();
-        let Row { index, receipts, bodies, sealed, .. } = row;
+        let Some(Columns { index, receipts, bodies, sealed }) = packer.pack(entries)? else { continue };
+        bytes += index.totals.len() + receipts.len() + bodies.len() + sealed.len();
         let (last, first) = (index.last_sequence.cast_signed(), index.first_sequence.cast_signed());
         let values = (last, first, index.period.from.0, index.period.until.0, index.totals, receipts, bodies, sealed);
         connection.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(values)?;

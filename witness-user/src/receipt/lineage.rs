@@ -84,10 +84,6 @@ impl Lineage {
         })
     }
 
-    pub fn without_post_quantum(self) -> Self {
-        Self(self.0.into_iter().map(|it| Generation { post_quantum: None, ..it }).collect())
-    }
-
     pub fn generations(&self) -> &[Generation] {
         &self.0
     }

@@ -90,12 +90,17 @@ fn claimed_issuer(question: &Question) -> Result<Identity> {
 
 /// One segment of the bundle.
 struct Part {
-    latest: Checkpoint,
-    /// The checkpoints that the latest extends, itself among them.
-    earlier: Vec<Checkpoint>,
+    /// The latest first. There is at least one.
+    checkpoints: Vec<Checkpoint>,
     marks: Marks,
     /// The last receipt so far, and whether it came with its body.
     last: Option<(Verified, bool)>,
+}
+
+impl Part {
+    fn latest(&self) -> Checkpoint {
+        self.checkpoints[0]
+    }
 }
 
 struct Audit<'a> {
@@ -173,29 +178,31 @@ impl Audit<'_> {
         let segment = claimed.ok_or_else(|| malformed("a checkpoint is not one that Witness writes"))?.segment;
         let signed = self.inspector.open(&stored, segment)?;
         let checkpoint = signed.checkpoint;
-        let before = self.part.as_ref().map(|part| part.latest.segment);
+        let forked = || Reason::altered(Check::MerkleRoot, segment, "its checkpoints are not of one history");
+        let before = self.part.as_ref().map(|part| part.latest().segment);
         if before != Some(segment) {
             self.end_part()?;
             let may_skip = self.header.period.is_none();
             if before.is_some_and(|before| before > segment || !may_skip && before.0 + 1 != segment.0) {
                 return Err(Reason::altered(Check::Sequence, segment, "it does not follow the segment before it"));
             }
-            self.part = Some(Part { latest: checkpoint, earlier: Vec::new(), marks: Marks::default(), last: None });
+            self.part = Some(Part { checkpoints: vec![checkpoint], marks: Marks::default(), last: None });
+        } else {
+            let Some(part) = self.part.as_mut().filter(|part| part.last.is_none() && self.waiting.is_empty()) else {
+                return Err(malformed("a checkpoint comes after its segment's receipts"));
+            };
+            // In descending order, so that copies of one cannot multiply the work.
+            let place = |it: &Checkpoint| (it.root.size, it.closed);
+            if part.checkpoints.last().is_some_and(|later| place(&checkpoint) >= place(later)) {
+                return Err(forked());
+            }
+            part.checkpoints.push(checkpoint);
         }
-        let Some(part) = self.part.as_mut().filter(|part| part.last.is_none() && self.waiting.is_empty()) else {
-            return Err(malformed("a checkpoint comes after its segment's receipts"));
-        };
-        // In descending order, so that copies of one cannot multiply the work.
-        let is_in_order = part
-            .earlier
-            .last()
-            .is_none_or(|later| (checkpoint.root.size, checkpoint.closed) < (later.root.size, later.closed));
-        if !is_in_order || !part.latest.root.extends(checkpoint.root, consistency) {
-            return Err(Reason::altered(Check::MerkleRoot, segment, "its checkpoints are not of one history"));
+        let latest = self.part.as_ref().map_or(checkpoint, Part::latest).root;
+        if !latest.extends(checkpoint.root, consistency) {
+            return Err(forked());
         }
-        part.earlier.push(checkpoint);
-        let length = part.latest.root.size;
-        self.inspector.hold(signed, Some(checkpoint.root), length).map_or(Ok(()), Err)
+        self.inspector.hold(signed, Some(checkpoint.root), latest.size).map_or(Ok(()), Err)
     }
 
     fn take_waiting(&mut self) -> Result<(), Reason> {
@@ -205,9 +212,9 @@ impl Audit<'_> {
             return if items.is_empty() { Ok(()) } else { Err(malformed("receipts come before any checkpoint")) };
         };
         if part.last.is_none() {
-            part.marks = Marks::at(part.earlier.iter().map(|checkpoint| checkpoint.root.size));
+            part.marks = Marks::at(part.checkpoints.iter().map(|checkpoint| checkpoint.root.size));
         }
-        let (latest, asked) = (part.latest, self.question.period);
+        let (latest, asked) = (part.latest(), self.question.period);
         for checked in items.par_iter().map(|item| check(item, latest, &self.lineage)).collect::<Vec<_>>() {
             let next = part.last.as_ref().map_or(1, |(last, _)| last.receipt().sequence() + 1);
             let altered = |check, why: String| Reason::altered(check, latest.segment, why).at(next);
@@ -261,8 +268,8 @@ impl Audit<'_> {
 
     fn end_part(&mut self) -> Result<(), Reason> {
         self.take_waiting()?;
-        let Some(Part { latest, earlier, marks, last }) = self.part.take() else { return Ok(()) };
-        let segment = latest.segment;
+        let Some(Part { checkpoints, marks, last }) = self.part.take() else { return Ok(()) };
+        let (latest, segment) = (checkpoints[0], checkpoints[0].segment);
         let (last, has_body) = last.ok_or_else(|| Reason::altered(Check::Sequence, segment, "it has no receipts"))?;
         let (last, is_at_end) = (last.receipt(), last.receipt().sequence() == latest.root.size);
         if let Some(period) = self.header.period.filter(|period| has_body || last.issuance_date <= horizon(*period)) {
@@ -280,7 +287,7 @@ impl Audit<'_> {
             }
         }
         for held in self.inspector.held.remove(&segment).unwrap_or_default() {
-            self.hold(held, latest, &earlier)?;
+            self.hold(held, &checkpoints)?;
         }
         self.verdict.segments += 1;
         self.inspector.timeline.add(segment, marks, Vec::new());
@@ -288,9 +295,10 @@ impl Audit<'_> {
     }
 
     /// A bundle has too few receipts to work a root out from, so only one of the same size can be compared.
-    fn hold(&mut self, held: Signed, latest: Checkpoint, earlier: &[Checkpoint]) -> Result<(), Reason> {
+    fn hold(&mut self, held: Signed, checkpoints: &[Checkpoint]) -> Result<(), Reason> {
+        let latest = checkpoints[0];
         let (segment, size): (SegmentNumber, _) = (latest.segment, held.checkpoint.root.size);
-        match earlier.iter().find(|checkpoint| checkpoint.root.size == size) {
+        match checkpoints.iter().find(|checkpoint| checkpoint.root.size == size) {
             Some(same) => return self.inspector.hold(held, Some(same.root), latest.root.size).map_or(Ok(()), Err),
             None => {
                 let text =
