@@ -44,7 +44,7 @@ impl<'a> Inspector<'a> {
                 // A directory that is the evidence cannot vouch for itself.
                 let anchors = Vec::from_iter(
                     Some(anchor.clone())
-                        .filter(|it| it.at.is_some() || it.kind == AnchorKind::File || question.heads().is_some()),
+                        .filter(|it| it.at.is_some() || it.kind == AnchorKind::File || !question.is_archived()),
                 );
                 let signed = Signed { checkpoint: *checkpoint, holder: Some(anchor.by.clone()), anchors };
                 held.entry(checkpoint.segment).or_default().push(signed);

@@ -10,7 +10,7 @@ use super::anchors::{Anchor, AnchorKind};
 use super::{Check, Reason};
 use crate::event::{Label, Period, Time};
 use crate::ledger::foreign::FileKind;
-use crate::ledger::{Archive, Heads, Ledger, bundle};
+use crate::ledger::{Archive, Heads, Ledger, bundle, read_within};
 use crate::receipt::anchor::time_stamp::Authorities;
 use crate::receipt::{Checkpoint, Lineage, Note, Refusal, SegmentNumber};
 
@@ -51,6 +51,10 @@ impl Question {
         Ok(Self { ledger, provenance, trusted, period, authorities: None, held: Held::default() })
     }
 
+    pub(super) fn is_archived(&self) -> bool {
+        matches!(self.provenance, Provenance::Archived(_))
+    }
+
     pub(super) fn heads(&self) -> Option<&Heads> {
         if let Provenance::Host(heads) = &self.provenance { Some(heads) } else { None }
     }
@@ -68,11 +72,10 @@ pub struct Held {
 
 impl Held {
     pub fn add_file(&mut self, path: &Path, trusted: &Lineage) -> Result<()> {
-        let (name, mut bytes) = (Label::new(path.display()), Vec::new());
-        let file = std::fs::File::open(path).map(|file| std::io::Read::take(file, MAX_FILE_BYTES + 1));
-        let length = file.and_then(|mut file| std::io::Read::read_to_end(&mut file, &mut bytes));
-        let length = length.with_context(|| format!("cannot read {name}"))?;
-        anyhow::ensure!(length as u64 <= MAX_FILE_BYTES, "{name} is longer than {MAX_FILE_BYTES} bytes");
+        let name = Label::new(path.display());
+        let bytes = (std::fs::File::open(path).and_then(|file| read_within(file, MAX_FILE_BYTES)))
+            .with_context(|| format!("cannot read {name}"))?
+            .with_context(|| format!("{name} is longer than {MAX_FILE_BYTES} bytes"))?;
         let refuse = |why: &str| anyhow!("{name} is not what `witness checkpoint` prints: {why}");
         for note in Note::parse_all(&bytes).map_err(|why| refuse(&why))? {
             let segment =

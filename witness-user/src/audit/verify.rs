@@ -48,7 +48,7 @@ fn verify_ledger(question: &Question, last: SegmentNumber) -> Result<Verdict> {
     let (ledger, mut verdict) = (&question.ledger, Verdict::under(question.trusted.as_ref()));
     // A writer makes a segment before its head or a checkpoint, so in this order a new one never looks removed.
     let checkpoints = ledger.checkpoints()?;
-    if question.heads().is_none() && ledger.segments()?.is_empty() && !checkpoints.0.keys().any(|it| it.is_end()) {
+    if question.is_archived() && ledger.segments()?.is_empty() && !checkpoints.0.keys().any(|it| it.is_end()) {
         verdict.reasons.push(Reason::unproven(Check::Completeness, None, "no segment has been archived yet"));
         return Ok(verdict);
     }
@@ -138,7 +138,7 @@ impl Audit<'_> {
     /// Reports the segments after `before`, up to `last`.
     fn report_absent(&mut self, before: u32, last: u32) {
         let before = before.max(self.first_kept.0 - 1);
-        if before < last && self.question.heads().is_some() {
+        if before < last && !self.question.is_archived() {
             let others =
                 if before + 1 < last { format!(", as is each one up to segment {last}") } else { String::new() };
             let text = format!("it is missing from the ledger{others}");
@@ -256,7 +256,7 @@ impl Audit<'_> {
         match self.question.ledger.wrapped_key(start.segment)? {
             Some(key) if Digest::of(&key) == start.data_key => {}
             Some(_) => reasons.push(altered(Check::EventBlocks, "its data key file is not the one it signs".into())),
-            None if self.question.heads().is_none() || self.is_forgotten(start.segment)? => {}
+            None if self.question.is_archived() || self.is_forgotten(start.segment)? => {}
             None => reasons.push(altered(Check::EventBlocks, "its data key file is missing".into())),
         }
         Ok(reasons)
@@ -328,7 +328,7 @@ impl Audit<'_> {
     }
 
     fn finish(mut self, present: &[SegmentNumber], highest: SegmentNumber) -> Result<Verdict> {
-        let is_archived = self.question.heads().is_none();
+        let is_archived = self.question.is_archived();
         if is_archived {
             self.check_archive(present);
         }

@@ -10,7 +10,6 @@ use clap::Args;
 use super::options::Places;
 use super::render::counted;
 use super::terminal::{self, say};
-use crate::receipt::{Checkpoint, Note};
 
 /// Print the latest checkpoint, to keep anywhere that this host cannot change
 #[derive(Args)]
@@ -37,11 +36,10 @@ impl CheckpointCommand {
                 .transpose()?
                 .flatten();
             if !named.contains(&segment) {
-                let claimed = |note: &[u8]| Checkpoint::claimed(&Note::parse(note).ok()?);
                 let damaged = || format!("a checkpoint of segment {segment} is damaged: run `witness verify`");
                 let size = latest
                     .as_ref()
-                    .map(|it| claimed(&it.note).with_context(damaged))
+                    .map(|it| it.claimed().with_context(damaged))
                     .transpose()?
                     .map_or(0, |it| it.root.size);
                 uncovered += reader.length().map_err(|error| error.in_segment(segment))?.saturating_sub(size);

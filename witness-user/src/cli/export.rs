@@ -70,9 +70,8 @@ impl Export {
     /// Returns the issuer that the chain names.
     fn write_chain(&self, ledger: &Ledger, segment: SegmentNumber) -> Result<Identity, ReadError> {
         let mut reader = ledger.read(segment)?;
-        let (issuer, first) = (reader.claimed_issuer()?, reader.claimed_first()?);
+        let (issuer, start) = (reader.claimed_issuer()?, reader.claimed_start_alone()?);
         // Not the `chain_id` as it stands: in a forged ledger that could be any path.
-        let start = first.statement().start.as_ref().ok_or_else(|| ReadError::Damaged("it has no start".into()))?;
         let name = segment.chain_id(start.ledger);
         let cannot_write = |error: io::Error| ReadError::Unreadable(self.cannot_write(error));
         // Private, as the ledger is: receipts name files and programs.

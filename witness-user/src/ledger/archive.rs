@@ -1,6 +1,6 @@
 //! An archive, or a copy of one, in a directory: `HOST/LEDGER/` holds what that ledger's own directory does.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use uuid::Uuid;
@@ -21,8 +21,8 @@ impl Archive {
         name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
     }
 
-    pub fn hosts(&self) -> Result<Vec<String>> {
-        Ok(names_in(&self.directory)?.into_iter().filter(|name| Self::is_host(name)).collect())
+    pub fn hosts(directory: &Path) -> Result<Vec<String>> {
+        Ok(names_in(directory)?.into_iter().filter(|name| Self::is_host(name)).collect())
     }
 
     pub fn ledgers(&self, host: &str) -> Result<Vec<(Uuid, Ledger)>> {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Ledger, names_in, read_small};
-use crate::receipt::{Checkpoint, SegmentNumber};
+use crate::receipt::{Checkpoint, Note, SegmentNumber};
 
 pub(super) const DIRECTORY: &str = "checkpoints";
 const SUFFIX: &str = ".checkpoint";
@@ -82,6 +82,13 @@ pub struct StoredCheckpoint {
     pub note: Vec<u8>,
     pub time_stamps: Vec<Vec<u8>>,
     pub calendar_proofs: Vec<Vec<u8>>,
+}
+
+impl StoredCheckpoint {
+    /// What it says, unchecked. `None` if it is no checkpoint.
+    pub fn claimed(&self) -> Option<Checkpoint> {
+        Checkpoint::claimed(&Note::parse(&self.note).ok()?)
+    }
 }
 
 impl Ledger {

@@ -126,7 +126,7 @@ impl Ledger {
     }
 
     pub fn absent(&self) -> anyhow::Error {
-        let is_archive = names_in(&self.directory).is_ok_and(|names| names.iter().any(|name| Archive::is_host(name)));
+        let is_archive = Archive::hosts(&self.directory).is_ok_and(|hosts| !hosts.is_empty());
         let advice = match () {
             () if is_archive => "it looks like an archive, so name one HOST/LEDGER in it",
             () if self.directory.exists() => "name one with --ledger, or record one with `witness run` or `witnessd`",
@@ -185,6 +185,12 @@ fn numbered_name(segment: SegmentNumber, suffix: &str) -> String {
     format!("{:08}{suffix}", segment.0)
 }
 
+/// A file name that stands for any text.
+#[cfg(feature = "record")]
+fn hashed_name(text: &str) -> String {
+    crate::receipt::Digest::of(text.as_bytes()).hex()[..32].to_owned()
+}
+
 /// In order. None if the directory does not exist.
 fn names_in(directory: &Path) -> anyhow::Result<Vec<String>> {
     let entries = match fs::read_dir(directory) {
@@ -214,6 +220,13 @@ fn next_line(input: &mut impl BufRead, most: usize) -> io::Result<Option<Vec<u8>
         length if length > most => Err(io::Error::other(format!("a line is longer than {most} bytes"))),
         length => Ok((length > 0).then_some(line)),
     }
+}
+
+/// `None` if there is more than `most`.
+pub fn read_within(input: impl Read, most: u64) -> io::Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    let length = input.take(most + 1).read_to_end(&mut bytes)?;
+    Ok((length as u64 <= most).then_some(bytes))
 }
 
 /// Does not wait for a writer if the evidence holds a FIFO.

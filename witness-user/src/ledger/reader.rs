@@ -155,11 +155,15 @@ impl SegmentReader {
         self.claimed(1)
     }
 
+    /// What the first receipt says, unchecked. It reads no body, so damage to one does not matter.
+    pub fn claimed_start_alone(&mut self) -> Result<Start, ReadError> {
+        let start = self.claimed_first()?.issuer.runtime.witness.start;
+        start.map(|start| *start).ok_or_else(|| ReadError::Damaged("it has no start".into()))
+    }
+
     /// What the first receipt says, and the text of its rules, unchecked.
     pub fn claimed_start(&mut self) -> Result<(Start, Vec<u8>), ReadError> {
-        let start = self.claimed_first()?.issuer.runtime.witness.start;
-        let start = start.ok_or_else(|| ReadError::Damaged("it has no start".into()))?;
-        Ok((*start, self.row_of(1)?.unpack()?.receipts()?[0].body.to_vec()))
+        Ok((self.claimed_start_alone()?, self.row_of(1)?.unpack()?.receipts()?[0].body.to_vec()))
     }
 
     /// What the last receipt claims, unchecked.

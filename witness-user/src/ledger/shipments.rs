@@ -11,8 +11,7 @@ use uuid::Uuid;
 
 use super::access::{Mode, make_public_directory};
 use super::keys::Keys;
-use super::{Ledger, names_in};
-use crate::receipt::Digest;
+use super::{Ledger, hashed_name, names_in};
 
 /// A line with the archive's URL, and then one for each file. Only one process at a time has it open.
 pub struct Shipments {
@@ -28,7 +27,7 @@ impl Keys {
     /// Waits for whoever else is sending to the same archive.
     pub fn shipments(&self, ledger: Uuid, url: &str) -> Result<Shipments> {
         let directory = self.shipments_directory(ledger);
-        let path = directory.join(&Digest::of(url.as_bytes()).hex()[..32]);
+        let path = directory.join(hashed_name(url));
         let open = || {
             make_public_directory(&directory)?;
             let mut file =

@@ -1,13 +1,12 @@
 //! Those who give a token for a checkpoint, and learn only its hash.
 
 use std::fmt;
-use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
 
 use super::Address;
 use super::http::Endpoint;
-use crate::ledger::{CALENDAR_SUFFIX, TIME_STAMP_SUFFIX};
+use crate::ledger::{CALENDAR_SUFFIX, TIME_STAMP_SUFFIX, read_within};
 use crate::receipt::anchor::calendar::{self, Proof};
 use crate::receipt::anchor::time_stamp::{self, Token};
 use crate::receipt::{Digest, Entropy, SystemEntropy};
@@ -62,11 +61,10 @@ impl Notary {
     }
 
     fn ask(&mut self, content_type: &str, question: Vec<u8>) -> Result<Vec<u8>> {
-        let (response, mut answer) = (self.endpoint.post(content_type, question)?, Vec::new());
+        let response = self.endpoint.post(content_type, question)?;
         ensure!(response.status().is_success(), "it answered {}", response.status());
-        let length = response.take(MAX_ANSWER_BYTES + 1).read_to_end(&mut answer)?;
-        ensure!(length as u64 <= MAX_ANSWER_BYTES, "its answer is longer than {MAX_ANSWER_BYTES} bytes");
-        Ok(answer)
+        read_within(response, MAX_ANSWER_BYTES)?
+            .with_context(|| format!("its answer is longer than {MAX_ANSWER_BYTES} bytes"))
     }
 }
 

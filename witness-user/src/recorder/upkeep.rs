@@ -27,7 +27,7 @@ struct Clerk {
 
 impl Clerk {
     fn new(settings: &Settings) -> Result<Self> {
-        ensure!(nix::unistd::geteuid().is_root(), "only root can sign: use sudo");
+        require_root()?;
         let ledger = Ledger::at(&settings.ledger);
         ledger.existing_segments()?;
         ensure!(
@@ -58,6 +58,11 @@ impl Clerk {
             (Stop { continued: false, idle: Vec::new() }, Upkeep { uid: sudo_user().unwrap_or(0), act });
         self.office.close(&mut segment, Time::now(), stop, Some(upkeep))
     }
+}
+
+fn require_root() -> Result<()> {
+    ensure!(nix::unistd::geteuid().is_root(), "only root can sign: use sudo");
+    Ok(())
 }
 
 /// In a copy, a segment that is still being written would look ended.
@@ -113,7 +118,7 @@ pub fn rotate(settings: &Settings) -> Result<Identity> {
 pub fn forget(settings: &Settings, segments: &[SegmentNumber]) -> Result<()> {
     let ledger = Ledger::at(&settings.ledger);
     let live = || segments.iter().find(|segment| is_live(&ledger, **segment).unwrap_or(true));
-    ensure!(nix::unistd::geteuid().is_root(), "only root can sign: use sudo");
+    require_root()?;
     if live().is_some() {
         control::order(&ledger, Request::Roll)?;
     }

@@ -14,7 +14,7 @@ use crate::event::{Kind, Label, Period, Time};
 use crate::ledger::bundle::{Bytes, Header, Item, Line, Reader};
 use crate::ledger::{ReadError, Stored, StoredCheckpoint};
 use crate::receipt::seal::Unsealed;
-use crate::receipt::{Checkpoint, Identity, Lineage, Note, Receipt, SegmentNumber, Unverified, Verified};
+use crate::receipt::{Checkpoint, Identity, Lineage, Receipt, SegmentNumber, Unverified, Verified};
 
 /// Lines are checked together until they hold this many receipts, so that small batches use every core too.
 const RECEIPTS_AT_ONCE: usize = 512;
@@ -174,8 +174,7 @@ impl Audit<'_> {
     }
 
     fn take_checkpoint(&mut self, stored: StoredCheckpoint, consistency: &[u8]) -> Result<(), Reason> {
-        let claimed = Note::parse(&stored.note).ok().as_ref().and_then(Checkpoint::claimed);
-        let segment = claimed.ok_or_else(|| malformed("a checkpoint is not one that Witness writes"))?.segment;
+        let segment = stored.claimed().ok_or_else(|| malformed("a checkpoint is not one that Witness writes"))?.segment;
         let signed = self.inspector.open(&stored, segment)?;
         let checkpoint = signed.checkpoint;
         let forked = || Reason::altered(Check::MerkleRoot, segment, "its checkpoints are not of one history");

@@ -11,7 +11,7 @@ use crate::ledger::bundle::{Bytes, Header, Item, Line, Writer};
 use crate::ledger::{Checkpoints, Ledger, ReadError, Row, SegmentReader, StoredCheckpoint};
 use crate::receipt::merkle::Tree;
 use crate::receipt::seal::{self, DataKey, DisclosureSecret};
-use crate::receipt::{Checkpoint, FORMAT, Note, SegmentNumber};
+use crate::receipt::{Checkpoint, FORMAT, SegmentNumber};
 
 pub enum Selection {
     Period(Period),
@@ -83,9 +83,8 @@ impl Packing<'_> {
             let mut checkpoints = Vec::new();
             for (name, tokens) in listed.of(segment).rev() {
                 let stored = self.ledger.checkpoint(name, tokens)?.context("a checkpoint was removed just now")?;
-                let claimed = Note::parse(&stored.note).ok().as_ref().and_then(Checkpoint::claimed);
-                checkpoints
-                    .push((claimed.with_context(|| format!("{name} is damaged: run `witness verify`"))?, stored));
+                let claimed = stored.claimed().with_context(|| format!("{name} is damaged: run `witness verify`"))?;
+                checkpoints.push((claimed, stored));
             }
             let covered = checkpoints.first().map_or(0, |(latest, _)| latest.root.size);
             match &self.selection {

@@ -72,7 +72,7 @@ impl Source {
     pub fn hosts(&self) -> Result<Vec<String>> {
         match &self.place {
             _ if self.host.is_some() => Ok(Vec::from_iter(self.host.clone())),
-            Place::Directory(directory) => self.local(directory, false).hosts(),
+            Place::Directory(directory) => Archive::hosts(directory),
             #[cfg(feature = "record")]
             Place::Store(store) => store.hosts().map_err(|error| error.context(format!("cannot read {self}"))),
         }

@@ -16,8 +16,9 @@ use super::{
 };
 use crate::event::Label;
 use crate::ledger::access::{self, Mode};
+use crate::ledger::hashed_name;
 use crate::receipt::seal::{DisclosurePublic, DisclosureSecret, public_half};
-use crate::receipt::{Digest, Entropy, Lineage, PostQuantumSigner, Signer, Signers};
+use crate::receipt::{Entropy, Lineage, PostQuantumSigner, Signer, Signers};
 
 pub(super) const SIGNING_SECRET: &str = "witness.key";
 pub(super) const POST_QUANTUM_SECRET: &str = "witness-pq.key";
@@ -72,7 +73,7 @@ impl Keys {
     }
 
     fn followed_file(&self, scope: &Label) -> PathBuf {
-        self.directory.join(format!("followed-{}", &Digest::of(scope.as_str().as_bytes()).hex()[..32]))
+        self.directory.join(format!("followed-{}", hashed_name(scope.as_str())))
     }
 
     /// Reads the keys, and makes those that are missing once the others have proved sound. Each private half is
