@@ -11,7 +11,7 @@ use crate::ledger::StoredCheckpoint;
 use crate::receipt::anchor::calendar::Proof;
 use crate::receipt::anchor::time_stamp::Token;
 use crate::receipt::merkle::Root;
-use crate::receipt::{Checkpoint, Digest, Lineage, Note, Refusal, SegmentNumber};
+use crate::receipt::{Checkpoint, Digest, Lineage, SegmentNumber};
 
 /// A checkpoint that the keys signed, which may yet be of another history.
 #[derive(Clone)]
@@ -70,15 +70,16 @@ impl<'a> Inspector<'a> {
     /// One that is kept with the evidence.
     pub fn open(&mut self, stored: &StoredCheckpoint, segment: SegmentNumber) -> Result<Signed, Reason> {
         let altered = |check, text: String| Reason::altered(check, segment, text);
-        let checkpoint = (Note::parse(&stored.note).map_err(|_| Refusal::Malformed))
-            .and_then(|note| Checkpoint::open(&note, &self.lineage))
+        let digest = Digest::of(&stored.note);
+        let checkpoint = (self.question.held.opened(digest))
+            .map_or_else(|| Checkpoint::open_file(&stored.note, &self.lineage), Ok)
             .map_err(|refusal| {
                 altered(Check::of_refusal(refusal, Check::Signatures), format!("a checkpoint {refusal}"))
             })?;
         if (checkpoint.ledger, checkpoint.segment) != (self.ledger, segment) {
             return Err(altered(Check::MerkleRoot, "a checkpoint belongs to another segment or ledger".into()));
         }
-        let (digest, size, mut anchors) = (Digest::of(&stored.note), checkpoint.root.size, Vec::new());
+        let (size, mut anchors) = (checkpoint.root.size, Vec::new());
         let is_foreign =
             |what| altered(Check::Anchors, format!("{what} of its checkpoint at receipt {size} is for another"));
         for reply in &stored.time_stamps {

@@ -32,6 +32,8 @@ struct Audit<'a> {
     verdict: Verdict,
     /// The keys with which a chain may begin: the trusted ones, and those that they were rotated to.
     keys: Vec<Identity>,
+    /// Finding them takes another reading, so that waits until a signature is not a trusted key's.
+    has_successors: bool,
     chains: BTreeMap<Label, Chain>,
     /// The key of the last receipt, which is most likely that of the next.
     likely: Option<Identity>,
@@ -40,10 +42,10 @@ struct Audit<'a> {
 pub(super) fn verify(question: &Question, kind: FileKind) -> Result<Verdict> {
     anyhow::ensure!(question.held.checkpoints.is_empty(), "checkpoints can be held only against a ledger or a bundle");
     let generations = question.trusted.iter().flat_map(|trusted| trusted.generations());
-    let keys = with_successors(generations.map(|generation| generation.identity.clone()).collect(), question, kind)?;
+    let keys = Vec::from_iter(generations.map(|generation| generation.identity.clone()));
     let (verdict, likely) = (Verdict::under(question.trusted.as_ref()), keys.first().cloned());
-    let mut audit = Audit { question, verdict, keys, chains: BTreeMap::new(), likely };
-    match foreign::each_chunk(question.ledger.directory(), kind, |rows| Ok(audit.take_rows(&rows, kind))) {
+    let mut audit = Audit { question, verdict, keys, has_successors: false, chains: BTreeMap::new(), likely };
+    match foreign::each_chunk(question.ledger.directory(), kind, |rows| audit.take_rows(&rows, kind)) {
         Ok(()) => {}
         Err(ReadError::Damaged(why)) => audit.verdict.reasons.push(Reason::new(Outcome::Altered, Check::Format, why)),
         Err(ReadError::Unreadable(error)) => return Err(error),
@@ -75,21 +77,28 @@ fn with_successors(mut keys: Vec<Identity>, question: &Question, kind: FileKind)
 
 impl Audit<'_> {
     /// False after the first alteration.
-    fn take_rows(&mut self, rows: &[ForeignRow], kind: FileKind) -> bool {
+    fn take_rows(&mut self, rows: &[ForeignRow], kind: FileKind) -> Result<bool> {
         let guess = self.likely.clone();
         let parse = |row: &ForeignRow| {
             Foreign::parse(&row.json).map(|receipt| (guess.as_ref().filter(|key| receipt.is_signed_by(key)), receipt))
         };
         for (row, parsed) in rows.iter().zip(rows.par_iter().map(parse).collect::<Vec<_>>()) {
             let place = format!("{} {}", if kind == FileKind::Store { "row" } else { "line" }, row.number);
-            let taken = (parsed.map_err(|why| (Check::Format, format!("it is not a receipt: {why}"))))
-                .and_then(|(signer, receipt)| self.take(row, &receipt, signer, &place));
+            let take = |audit: &mut Self| match &parsed {
+                Ok((signer, receipt)) => audit.take(row, receipt, *signer, &place),
+                Err(why) => Err((Check::Format, format!("it is not a receipt: {why}"))),
+            };
+            let mut taken = take(self);
+            if matches!(taken, Err((Check::Signatures, _))) && !std::mem::replace(&mut self.has_successors, true) {
+                self.keys = with_successors(std::mem::take(&mut self.keys), self.question, kind)?;
+                taken = take(self);
+            }
             if let Err((check, why)) = taken {
                 self.verdict.reasons.push(Reason::new(Outcome::Altered, check, format_args!("{place}: {why}")));
-                return false;
+                return Ok(false);
             }
         }
-        true
+        Ok(true)
     }
 
     /// `signer` is a key that is known to have signed it.

@@ -1,5 +1,6 @@
 //! What an auditor asks, and all that they bring to it from outside the evidence.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
@@ -12,7 +13,7 @@ use crate::event::{Label, Period, Time};
 use crate::ledger::foreign::FileKind;
 use crate::ledger::{Archive, Heads, Ledger, bundle, read_within};
 use crate::receipt::anchor::time_stamp::Authorities;
-use crate::receipt::{Checkpoint, Lineage, Note, Refusal, SegmentNumber};
+use crate::receipt::{Checkpoint, Digest, Lineage, Note, Refusal, SegmentNumber};
 
 /// Room for a few thousand checkpoints.
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -41,13 +42,13 @@ impl Question {
     pub fn new(ledger: Ledger, provenance: Provenance, trusted: Option<Lineage>, period: Period) -> Result<Self> {
         let path = ledger.directory();
         let rotations = match FileKind::of(path)? {
-            None => ledger.rotations().read()?,
+            None => ledger.rotations().notes()?,
             Some(FileKind::Bundle) => {
-                bundle::Reader::open(path).map_err(|error| error.in_file(path))?.0.read_rotations()
+                bundle::Reader::open(path).map_err(|error| error.in_file(path))?.0.rotation_notes()
             }
             Some(_) => Vec::new(),
         };
-        let trusted = trusted.map(|trusted| trusted.through(&rotations));
+        let trusted = trusted.map(|trusted| trusted.through_notes(rotations));
         Ok(Self { ledger, provenance, trusted, period, authorities: None, held: Held::default() })
     }
 
@@ -68,6 +69,8 @@ pub struct Held {
     pub(super) refused: Vec<Reason>,
     /// The archives that have nothing of this host.
     pub(super) empty: Vec<Label>,
+    /// By the hash of their files, an archive's that the trusted keys signed. The evidence has the same files.
+    opened: BTreeMap<[u8; 32], Checkpoint>,
 }
 
 impl Held {
@@ -94,19 +97,24 @@ impl Held {
         let before = self.checkpoints.len() + self.refused.len();
         for (_, ledger) in ledgers {
             let open = |name| {
-                let note = ledger.checkpoint(name, &[])?.map(|stored| Note::parse(&stored.note));
-                let note = note.and_then(Result::ok).ok_or(Refusal::Malformed);
+                let bytes = ledger.checkpoint(name, &[])?.map(|stored| stored.note).unwrap_or_default();
                 let at = jiff::Timestamp::try_from(ledger.checkpoint_file(name).metadata()?.modified()?)?;
-                Ok((name.segment, note.and_then(|note| Checkpoint::open(&note, trusted)), Time::from(at)))
+                Ok((name.segment, Digest::of(&bytes), Checkpoint::open_file(&bytes, trusted), Time::from(at)))
             };
             let names = Vec::from_iter(ledger.checkpoints()?.0.into_keys());
-            for (segment, opened, at) in names.into_par_iter().map(open).collect::<Result<Vec<_>>>()? {
+            for (segment, digest, opened, at) in names.into_par_iter().map(open).collect::<Result<Vec<_>>>()? {
+                self.opened.extend(opened.ok().map(|checkpoint| (*digest.bytes(), checkpoint)));
                 let at = archive.is_dated.then_some(at);
                 self.add(segment, opened, Anchor { kind: AnchorKind::Archive, by: archive.name.clone(), at });
             }
         }
         self.empty.extend((before == self.checkpoints.len() + self.refused.len()).then(|| archive.name.clone()));
         Ok(())
+    }
+
+    /// The checkpoint in the file that has this hash, if its signatures have been checked.
+    pub(super) fn opened(&self, file: Digest) -> Option<Checkpoint> {
+        self.opened.get(file.bytes()).copied()
     }
 
     fn add(&mut self, segment: SegmentNumber, opened: Result<Checkpoint, Refusal>, anchor: Anchor) {

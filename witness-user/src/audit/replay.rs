@@ -48,6 +48,8 @@ struct Memory {
 
 struct Replay<'a, T> {
     other_rules: Option<&'a Path>,
+    /// The last segment's layers below the operator's, and what the other rules made of them.
+    tried: Option<(String, Arc<Rules>)>,
     take: T,
     /// By the recorder's first segment.
     memories: BTreeMap<SegmentNumber, Memory>,
@@ -68,7 +70,8 @@ pub fn replay(
     take: impl FnMut(Difference) -> Result<ControlFlow<()>>,
 ) -> Result<Replayed> {
     let segments = ledger.existing_segments()?;
-    let mut replay = Replay { other_rules, take, memories: BTreeMap::new(), replayed: Replayed::default() };
+    let mut replay =
+        Replay { other_rules, tried: None, take, memories: BTreeMap::new(), replayed: Replayed::default() };
     replay.replayed.damage = ledger.first_hole()?;
     for segment in segments {
         match replay.segment(ledger, segment) {
@@ -121,19 +124,21 @@ impl<T: FnMut(Difference) -> Result<ControlFlow<()>>> Replay<'_, T> {
     fn memory(&mut self, start: &Start, text: &[u8]) -> Result<Memory, ReadError> {
         let damaged = |why: &dyn std::fmt::Display| ReadError::Damaged(format!("its rules cannot be read: {why}"));
         let text = str::from_utf8(text).map_err(|error| damaged(&error))?;
-        let rules = match self.other_rules {
-            None => Rules::stored(text).map_err(|mistake| damaged(&mistake))?,
+        let rules: Arc<Rules> = match self.other_rules {
+            None => Rules::stored(text).map_err(|mistake| damaged(&mistake))?.into(),
             Some(file) => {
-                let rules = Rules::stored_without_operators(text).map_err(|mistake| damaged(&mistake))?;
-                rules.with_file(Some(file)).map_err(ReadError::Unreadable)?
+                let below = Rules::stored_without_operators(text).map_err(|mistake| damaged(&mistake))?;
+                let tried = match self.tried.take().filter(|(text, _)| text == below.text()) {
+                    Some(tried) => tried,
+                    None => (below.text().into(), below.with_file(Some(file)).map_err(ReadError::Unreadable)?.into()),
+                };
+                Arc::clone(&self.tried.insert(tried).1)
             }
         };
         let memory = match self.memories.remove(&start.recorder) {
             Some(memory) if memory.judge.rules().text() == rules.text() => Ok(memory),
-            Some(mut memory) => memory.judge.change_rules(Arc::new(rules)).map(|()| memory),
-            None => {
-                Judge::new(Arc::new(rules)).map(|judge| Memory { judge, is_whole: start.recorder == start.segment })
-            }
+            Some(mut memory) => memory.judge.change_rules(rules).map(|()| memory),
+            None => Judge::new(rules).map(|judge| Memory { judge, is_whole: start.recorder == start.segment }),
         };
         memory.map_err(ReadError::Unreadable)
     }

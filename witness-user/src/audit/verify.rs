@@ -53,8 +53,8 @@ fn verify_ledger(question: &Question, last: SegmentNumber) -> Result<Verdict> {
         return Ok(verdict);
     }
     let lineage = match (&question.trusted, question.trusted.is_none().then(|| claimed_issuer(ledger)).transpose()?) {
-        (Some(trusted), _) => trusted.clone().through(&ledger.rotations().read()?),
-        (None, Some(Some(claimed))) => verdict.distrust(claimed).through(&ledger.rotations().read()?),
+        (Some(trusted), _) => trusted.clone().through_notes(ledger.rotations().notes()?),
+        (None, Some(Some(claimed))) => verdict.distrust(claimed).through_notes(ledger.rotations().notes()?),
         (None, _) => {
             let first = ledger.existing_segments()?[0];
             verdict.reasons.push(Reason::altered(Check::Format, first, "neither it nor any later segment can be read"));

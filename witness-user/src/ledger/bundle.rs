@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::{MAX_ROTATIONS, ReadError, next_line, open_for_reading};
 use crate::event::Period;
-use crate::receipt::{Digest, FORMAT, MAX_BATCH_BYTES, Rotation};
+use crate::receipt::{Digest, FORMAT, MAX_BATCH_BYTES};
 
 /// A batch's three parts, as they are once encoded, and a proof for each of its receipts.
 const MAX_LINE_BYTES: usize = 4 * MAX_BATCH_BYTES;
@@ -45,8 +45,8 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn read_rotations(&self) -> Vec<Rotation> {
-        self.rotations.iter().take(MAX_ROTATIONS).filter_map(|note| Rotation::open(note.as_bytes())).collect()
+    pub fn rotation_notes(&self) -> Vec<Vec<u8>> {
+        self.rotations.iter().take(MAX_ROTATIONS).map(|note| note.clone().into()).collect()
     }
 }
 

@@ -66,6 +66,10 @@ impl Checkpoint {
         claimed.text().lines().eq(lines).then_some(claimed)
     }
 
+    pub fn open_file(bytes: &[u8], lineage: &Lineage) -> Result<Self, Refusal> {
+        Self::open(&Note::parse(bytes).map_err(|_| Refusal::Malformed)?, lineage)
+    }
+
     /// Both signatures must be of one generation. The second is checked only if that has a trusted key for it.
     pub fn open(note: &Note, lineage: &Lineage) -> Result<Self, Refusal> {
         let claimed = Self::claimed(note).ok_or(Refusal::Malformed)?;
@@ -84,7 +88,7 @@ impl Checkpoint {
 mod tests {
     use super::{Checkpoint, Refusal};
     use crate::receipt::merkle::Root;
-    use crate::receipt::{Digest, Note, SegmentNumber, Signers};
+    use crate::receipt::{Digest, SegmentNumber, Signers};
     use crate::testing::{generation, signers};
 
     fn checkpoint() -> Checkpoint {
@@ -93,7 +97,7 @@ mod tests {
     }
 
     fn open(note: &[u8]) -> Result<Checkpoint, Refusal> {
-        Checkpoint::open(&Note::parse(note).map_err(|_| Refusal::Malformed)?, &generation(1).into())
+        Checkpoint::open_file(note, &generation(1).into())
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! An issuer's keys over time. Each rotation is a note that the old and the new keys all sign, so whoever trusts one
 //! generation can trust the others.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use ed25519_dalek::VerifyingKey;
 use serde::{Deserialize, Serialize};
@@ -35,7 +37,10 @@ impl Rotation {
     }
 
     pub fn open(bytes: &[u8]) -> Option<Self> {
-        let note = Note::parse(bytes).ok()?;
+        Self::of(&Note::parse(bytes).ok()?)
+    }
+
+    fn of(note: &Note) -> Option<Self> {
         let signer = |classical: &str, post_quantum: &str| {
             let identity = Identity::new(VerifyingKey::try_from(&BASE64_STANDARD.decode(classical).ok()?[..]).ok()?);
             let key = PostQuantumKey::parse(&BASE64_STANDARD.decode(post_quantum).ok()?)?;
@@ -73,6 +78,14 @@ impl Lineage {
             self.0.push(later);
         }
         self
+    }
+
+    /// The same from unchecked notes. One between two keys that are here already adds nothing, so it is not checked.
+    pub fn through_notes(self, notes: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let known = BTreeSet::from_iter(self.0.iter().map(|it| BASE64_STANDARD.encode(it.identity.key())));
+        let is_news = |note: &Note| !matches!(note.lines()[..], [_, old, _, new, _] if known.contains(old) && known.contains(new));
+        let notes = notes.into_iter().filter_map(|bytes| Note::parse(bytes.as_ref()).ok());
+        self.through(&Vec::from_iter(notes.filter(is_news).filter_map(|note| Rotation::of(&note))))
     }
 
     /// An Ed25519 signature cannot vouch for a post-quantum key, nor overrule one.

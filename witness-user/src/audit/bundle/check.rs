@@ -26,7 +26,7 @@ pub fn verify(question: &Question) -> Result<Verdict> {
     let mut verdict = Verdict::under(question.trusted.as_ref());
     let lineage = match &question.trusted {
         Some(trusted) => trusted.clone(),
-        None => verdict.distrust(claimed_issuer(question)?).through(&header.read_rotations()),
+        None => verdict.distrust(claimed_issuer(question)?).through_notes(header.rotation_notes()),
     };
     let inspector = Inspector::new(question, lineage.clone(), header.ledger, &mut verdict.reasons);
     let mut audit = Audit {

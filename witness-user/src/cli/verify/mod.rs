@@ -120,9 +120,9 @@ impl Verify {
                 archive.ledgers(&host)?.into_iter().filter(|(id, _)| source.ledger.is_none_or(|it| it == *id))
             {
                 let rotations = ledger.rotations().read()?;
-                let place = trusted.iter().position(|keys| keys.clone().through(&rotations).host() == host);
+                let lineages = trusted.iter().map(|keys| keys.clone().through(&rotations));
+                let (place, keys) = lineages.enumerate().find(|(_, keys)| keys.host() == host).unzip();
                 place.into_iter().for_each(|place| is_used[place] = true);
-                let keys = place.map(|place| trusted[place].clone());
                 let mut question = Question::new(ledger.clone(), Provenance::Archived(id), keys, self.times.period()?)?;
                 if let Some(keys) = &question.trusted {
                     question.held.add_archived(&archive, &[(id, ledger)], keys)?;

@@ -124,18 +124,23 @@ impl Keys {
             ensure!(public_half(secret) == *public, mismatch(DISCLOSURE_SECRET, DISCLOSURE_PUBLIC));
         }
 
-        let (new, [classical_pem, post_quantum_secret_pem]) = new_signers(entropy)?;
-        let signers = Signers {
-            classical: classical.unwrap_or(new.classical),
-            post_quantum: post_quantum.unwrap_or(new.post_quantum),
+        let (signers, secrets) = match (classical, post_quantum) {
+            (Some(classical), Some(post_quantum)) => (Signers { classical, post_quantum }, Vec::new()),
+            (classical, post_quantum) => {
+                let (new, secrets) = new_signers(entropy)?;
+                let signers = Signers {
+                    classical: classical.unwrap_or(new.classical),
+                    post_quantum: post_quantum.unwrap_or(new.post_quantum),
+                };
+                (signers, secrets.into())
+            }
         };
-        let files = [
-            (SIGNING_SECRET, classical_pem, Mode::Secret),
-            (POST_QUANTUM_SECRET, post_quantum_secret_pem, Mode::Secret),
+        let secrets = [SIGNING_SECRET, POST_QUANTUM_SECRET].into_iter().zip(secrets);
+        let files = secrets.map(|(name, pem)| (name, pem, Mode::Secret)).chain([
             (POST_QUANTUM_PUBLIC, post_quantum_pem(signers.post_quantum.key()), Mode::Public),
             (SIGNING_PUBLIC, identity_pem(signers.classical.identity()), Mode::Public),
-        ];
-        for (name, pem, mode) in files.into_iter().filter(|(name, ..)| !path(name).exists()) {
+        ]);
+        for (name, pem, mode) in files.filter(|(name, ..)| !path(name).exists()) {
             access::create(&path(name), pem.as_bytes(), mode)?;
         }
         let disclosure = disclosure.map_or_else(|| self.make_disclosure_key(disclosure_secret, entropy), Ok)?;
