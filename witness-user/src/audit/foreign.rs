@@ -6,13 +6,13 @@ use anyhow::Result;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
 use super::batch::Failure;
+use super::completeness::is_gap;
 use super::{Check, Outcome, Question, Reason, Verdict};
 use crate::event::{Label, Period, Time};
 use crate::ledger::foreign::{self, FileKind, ForeignRow};
 use crate::ledger::{MAX_ROTATIONS, ReadError};
 use crate::receipt::foreign::Foreign;
 use crate::receipt::{Digest, Identity};
-use crate::rules::{Class, Rules};
 
 /// Of one that is kept in memory, to be followed ahead of its chain.
 const MAX_ROTATION_BYTES: usize = 16 << 10;
@@ -32,19 +32,20 @@ struct Audit<'a> {
     verdict: Verdict,
     /// The keys with which a chain may begin: the trusted ones, and those that they were rotated to.
     keys: Vec<Identity>,
+    /// Finding them takes another reading, so that waits until a signature is not a trusted key's.
+    has_successors: bool,
     chains: BTreeMap<Label, Chain>,
     /// The key of the last receipt, which is most likely that of the next.
     likely: Option<Identity>,
-    rules: Rules,
 }
 
 pub(super) fn verify(question: &Question, kind: FileKind) -> Result<Verdict> {
     anyhow::ensure!(question.held.checkpoints.is_empty(), "checkpoints can be held only against a ledger or a bundle");
     let generations = question.trusted.iter().flat_map(|trusted| trusted.generations());
-    let keys = with_successors(generations.map(|generation| generation.identity.clone()).collect(), question, kind)?;
+    let keys = Vec::from_iter(generations.map(|generation| generation.identity.clone()));
     let (verdict, likely) = (Verdict::under(question.trusted.as_ref()), keys.first().cloned());
-    let mut audit = Audit { question, verdict, keys, chains: BTreeMap::new(), likely, rules: Rules::built_in() };
-    match foreign::each_chunk(question.ledger.directory(), kind, |rows| Ok(audit.take_rows(&rows, kind))) {
+    let mut audit = Audit { question, verdict, keys, has_successors: false, chains: BTreeMap::new(), likely };
+    match foreign::each_chunk(question.ledger.directory(), kind, |rows| audit.take_rows(&rows, kind)) {
         Ok(()) => {}
         Err(ReadError::Damaged(why)) => audit.verdict.reasons.push(Reason::new(Outcome::Altered, Check::Format, why)),
         Err(ReadError::Unreadable(error)) => return Err(error),
@@ -76,21 +77,28 @@ fn with_successors(mut keys: Vec<Identity>, question: &Question, kind: FileKind)
 
 impl Audit<'_> {
     /// False after the first alteration.
-    fn take_rows(&mut self, rows: &[ForeignRow], kind: FileKind) -> bool {
+    fn take_rows(&mut self, rows: &[ForeignRow], kind: FileKind) -> Result<bool> {
         let guess = self.likely.clone();
         let parse = |row: &ForeignRow| {
             Foreign::parse(&row.json).map(|receipt| (guess.as_ref().filter(|key| receipt.is_signed_by(key)), receipt))
         };
         for (row, parsed) in rows.iter().zip(rows.par_iter().map(parse).collect::<Vec<_>>()) {
             let place = format!("{} {}", if kind == FileKind::Store { "row" } else { "line" }, row.number);
-            let taken = (parsed.map_err(|why| (Check::Format, format!("it is not a receipt: {why}"))))
-                .and_then(|(signer, receipt)| self.take(row, &receipt, signer, &place));
+            let take = |audit: &mut Self| match &parsed {
+                Ok((signer, receipt)) => audit.take(row, receipt, *signer, &place),
+                Err(why) => Err((Check::Format, format!("it is not a receipt: {why}"))),
+            };
+            let mut taken = take(self);
+            if matches!(taken, Err((Check::Signatures, _))) && !std::mem::replace(&mut self.has_successors, true) {
+                self.keys = with_successors(std::mem::take(&mut self.keys), self.question, kind)?;
+                taken = take(self);
+            }
             if let Err((check, why)) = taken {
                 self.verdict.reasons.push(Reason::new(Outcome::Altered, check, format_args!("{place}: {why}")));
-                return false;
+                return Ok(false);
             }
         }
-        true
+        Ok(true)
     }
 
     /// `signer` is a key that is known to have signed it.
@@ -162,9 +170,7 @@ impl Audit<'_> {
         }
         // What was lost came before the receipt that tells of it.
         let is_asked = time.is_none_or(|time| time.until >= self.question.period.from);
-        let is_gap =
-            [Class::Loss, Class::Gap].iter().any(|it| self.rules.action(*it).name.as_str() == receipt.action("type"));
-        if is_asked && is_gap {
+        if is_asked && is_gap(receipt.action("type")) {
             doubt(Check::Completeness, "it says that events may be missing");
         }
         if is_asked && receipt.position.status.as_ref().is_some_and(|status| status.as_str() == "interrupted") {

@@ -48,13 +48,13 @@ fn verify_ledger(question: &Question, last: SegmentNumber) -> Result<Verdict> {
     let (ledger, mut verdict) = (&question.ledger, Verdict::under(question.trusted.as_ref()));
     // A writer makes a segment before its head or a checkpoint, so in this order a new one never looks removed.
     let checkpoints = ledger.checkpoints()?;
-    if question.heads().is_none() && ledger.segments()?.is_empty() && !checkpoints.0.keys().any(|it| it.is_end()) {
+    if question.is_archived() && ledger.segments()?.is_empty() && !checkpoints.0.keys().any(|it| it.is_end()) {
         verdict.reasons.push(Reason::unproven(Check::Completeness, None, "no segment has been archived yet"));
         return Ok(verdict);
     }
     let lineage = match (&question.trusted, question.trusted.is_none().then(|| claimed_issuer(ledger)).transpose()?) {
-        (Some(trusted), _) => trusted.clone().through(&ledger.rotations().read()?),
-        (None, Some(Some(claimed))) => verdict.distrust(claimed).through(&ledger.rotations().read()?),
+        (Some(trusted), _) => trusted.clone().through_notes(ledger.rotations().notes()?),
+        (None, Some(Some(claimed))) => verdict.distrust(claimed).through_notes(ledger.rotations().notes()?),
         (None, _) => {
             let first = ledger.existing_segments()?[0];
             verdict.reasons.push(Reason::altered(Check::Format, first, "neither it nor any later segment can be read"));
@@ -138,7 +138,7 @@ impl Audit<'_> {
     /// Reports the segments after `before`, up to `last`.
     fn report_absent(&mut self, before: u32, last: u32) {
         let before = before.max(self.first_kept.0 - 1);
-        if before < last && self.question.heads().is_some() {
+        if before < last && !self.question.is_archived() {
             let others =
                 if before + 1 < last { format!(", as is each one up to segment {last}") } else { String::new() };
             let text = format!("it is missing from the ledger{others}");
@@ -186,9 +186,7 @@ impl Audit<'_> {
                 || is_new && self.question.heads().is_some_and(|heads| heads.is_kept_for(self.id))
                 || matches!(self.head(segment)?, StoredHead::Valid(_));
             self.known.insert(segment, Known { first: *first, end: last.end(segment), is_held });
-            let rotation = usize::from(last.receipt().subject.key_rotation.is_some());
-            let generation = self.lineage.find(&last.receipt().issuer.id).unwrap_or(0) + rotation;
-            self.generation = generation.min(self.lineage.generations().len());
+            self.generation = self.lineage.first_in_force_after(last.receipt());
             self.check_pruning(segment, last.receipt().statement().prune.as_ref());
             let ends = start.closed.iter().map(|end| (end.segment, end.sequence));
             let commits_to = ends.chain(start.previous.map(|previous| (previous.segment, 1))).collect();
@@ -258,7 +256,7 @@ impl Audit<'_> {
         match self.question.ledger.wrapped_key(start.segment)? {
             Some(key) if Digest::of(&key) == start.data_key => {}
             Some(_) => reasons.push(altered(Check::EventBlocks, "its data key file is not the one it signs".into())),
-            None if self.question.heads().is_none() || self.is_forgotten(start.segment)? => {}
+            None if self.question.is_archived() || self.is_forgotten(start.segment)? => {}
             None => reasons.push(altered(Check::EventBlocks, "its data key file is missing".into())),
         }
         Ok(reasons)
@@ -330,7 +328,7 @@ impl Audit<'_> {
     }
 
     fn finish(mut self, present: &[SegmentNumber], highest: SegmentNumber) -> Result<Verdict> {
-        let is_archived = self.question.heads().is_none();
+        let is_archived = self.question.is_archived();
         if is_archived {
             self.check_archive(present);
         }

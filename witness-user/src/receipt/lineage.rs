@@ -1,12 +1,14 @@
 //! An issuer's keys over time. Each rotation is a note that the old and the new keys all sign, so whoever trusts one
 //! generation can trust the others.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use ed25519_dalek::VerifyingKey;
 use serde::{Deserialize, Serialize};
 
 use super::note::Signed;
-use super::{Digest, Identity, Note, PostQuantumKey, Signers};
+use super::{Digest, Identity, Note, PostQuantumKey, Receipt, Signers};
 use crate::event::Label;
 
 const TITLE: &str = "witness-key-rotation";
@@ -35,7 +37,10 @@ impl Rotation {
     }
 
     pub fn open(bytes: &[u8]) -> Option<Self> {
-        let note = Note::parse(bytes).ok()?;
+        Self::of(&Note::parse(bytes).ok()?)
+    }
+
+    fn of(note: &Note) -> Option<Self> {
         let signer = |classical: &str, post_quantum: &str| {
             let identity = Identity::new(VerifyingKey::try_from(&BASE64_STANDARD.decode(classical).ok()?[..]).ok()?);
             let key = PostQuantumKey::parse(&BASE64_STANDARD.decode(post_quantum).ok()?)?;
@@ -75,6 +80,14 @@ impl Lineage {
         self
     }
 
+    /// The same from unchecked notes. One between two keys that are here already adds nothing, so it is not checked.
+    pub fn through_notes(self, notes: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let known = BTreeSet::from_iter(self.0.iter().map(|it| BASE64_STANDARD.encode(it.identity.key())));
+        let is_news = |note: &Note| !matches!(note.lines()[..], [_, old, _, new, _] if known.contains(old) && known.contains(new));
+        let notes = notes.into_iter().filter_map(|bytes| Note::parse(bytes.as_ref()).ok());
+        self.through(&Vec::from_iter(notes.filter(is_news).filter_map(|note| Rotation::of(&note))))
+    }
+
     /// An Ed25519 signature cannot vouch for a post-quantum key, nor overrule one.
     fn step(&self, trusted: &Generation, near: &Generation, far: &Generation) -> Option<Generation> {
         let is_ours = trusted.identity == near.identity && (trusted.post_quantum.is_none() || trusted == near);
@@ -82,10 +95,6 @@ impl Lineage {
             identity: far.identity.clone(),
             post_quantum: trusted.post_quantum.as_ref().and(far.post_quantum.clone()),
         })
-    }
-
-    pub fn without_post_quantum(self) -> Self {
-        Self(self.0.into_iter().map(|it| Generation { post_quantum: None, ..it }).collect())
     }
 
     pub fn generations(&self) -> &[Generation] {
@@ -103,6 +112,11 @@ impl Lineage {
     /// The place of the generation that has this DID.
     pub fn find(&self, did: &Label) -> Option<usize> {
         self.0.iter().position(|generation| generation.identity.did() == did)
+    }
+
+    /// The place of the earliest generation that may sign what follows this receipt.
+    pub fn first_in_force_after(&self, receipt: &Receipt) -> usize {
+        self.find(&receipt.issuer.id).unwrap_or(0) + usize::from(receipt.subject.key_rotation.is_some())
     }
 
     /// The key to hold a receipt against: the one that it names, if that is ours.

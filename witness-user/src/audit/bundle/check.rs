@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
+use super::{comes_after, horizon};
 use crate::audit::anchors::Marks;
 use crate::audit::batch::{self, Failure, Sound};
 use crate::audit::checkpoints::{Inspector, Signed};
@@ -13,7 +14,7 @@ use crate::event::{Kind, Label, Period, Time};
 use crate::ledger::bundle::{Bytes, Header, Item, Line, Reader};
 use crate::ledger::{ReadError, Stored, StoredCheckpoint};
 use crate::receipt::seal::Unsealed;
-use crate::receipt::{Checkpoint, Identity, Lineage, Note, Receipt, SegmentNumber, Unverified, Verified};
+use crate::receipt::{Checkpoint, Identity, Lineage, Receipt, SegmentNumber, Unverified, Verified};
 
 /// Lines are checked together until they hold this many receipts, so that small batches use every core too.
 const RECEIPTS_AT_ONCE: usize = 512;
@@ -25,7 +26,7 @@ pub fn verify(question: &Question) -> Result<Verdict> {
     let mut verdict = Verdict::under(question.trusted.as_ref());
     let lineage = match &question.trusted {
         Some(trusted) => trusted.clone(),
-        None => verdict.distrust(claimed_issuer(question)?).through(&header.read_rotations()),
+        None => verdict.distrust(claimed_issuer(question)?).through_notes(header.rotation_notes()),
     };
     let inspector = Inspector::new(question, lineage.clone(), header.ledger, &mut verdict.reasons);
     let mut audit = Audit {
@@ -35,6 +36,7 @@ pub fn verify(question: &Question) -> Result<Verdict> {
         verdict,
         inspector,
         part: None,
+        generation: 0,
         waiting: Vec::new(),
         waiting_bytes: 0,
         span: None,
@@ -43,7 +45,12 @@ pub fn verify(question: &Question) -> Result<Verdict> {
     };
     let broken = audit.read(&mut reader).err();
     let broken = broken.or_else(|| audit.check_period());
-    let Audit { header, mut verdict, inspector, scopes, .. } = audit;
+    let Audit { header, lineage, mut verdict, inspector, generation, scopes, .. } = audit;
+    if broken.is_none() && generation + 1 < lineage.generations().len() {
+        verdict.note(
+            "It ends under a key that has been retired, and cannot show that it was signed before that. An anchor can.",
+        );
+    }
     (verdict.good, verdict.is_excerpt) = (verdict.receipts, true);
     verdict.reasons.extend(broken);
     for segment in inspector.held.keys() {
@@ -83,12 +90,17 @@ fn claimed_issuer(question: &Question) -> Result<Identity> {
 
 /// One segment of the bundle.
 struct Part {
-    latest: Checkpoint,
-    /// The checkpoints that the latest extends, itself among them.
-    earlier: Vec<Checkpoint>,
+    /// The latest first. There is at least one.
+    checkpoints: Vec<Checkpoint>,
     marks: Marks,
     /// The last receipt so far, and whether it came with its body.
     last: Option<(Verified, bool)>,
+}
+
+impl Part {
+    fn latest(&self) -> Checkpoint {
+        self.checkpoints[0]
+    }
 }
 
 struct Audit<'a> {
@@ -98,6 +110,8 @@ struct Audit<'a> {
     verdict: Verdict,
     inspector: Inspector<'a>,
     part: Option<Part>,
+    /// The keys before this one have been retired.
+    generation: usize,
     waiting: Vec<Item>,
     waiting_bytes: usize,
     /// From the first segment's start to when the last receipt was issued.
@@ -160,33 +174,34 @@ impl Audit<'_> {
     }
 
     fn take_checkpoint(&mut self, stored: StoredCheckpoint, consistency: &[u8]) -> Result<(), Reason> {
-        let claimed = Note::parse(&stored.note).ok().as_ref().and_then(Checkpoint::claimed);
-        let segment = claimed.ok_or_else(|| malformed("a checkpoint is not one that Witness writes"))?.segment;
+        let segment = stored.claimed().ok_or_else(|| malformed("a checkpoint is not one that Witness writes"))?.segment;
         let signed = self.inspector.open(&stored, segment)?;
         let checkpoint = signed.checkpoint;
-        let before = self.part.as_ref().map(|part| part.latest.segment);
+        let forked = || Reason::altered(Check::MerkleRoot, segment, "its checkpoints are not of one history");
+        let before = self.part.as_ref().map(|part| part.latest().segment);
         if before != Some(segment) {
             self.end_part()?;
             let may_skip = self.header.period.is_none();
             if before.is_some_and(|before| before > segment || !may_skip && before.0 + 1 != segment.0) {
                 return Err(Reason::altered(Check::Sequence, segment, "it does not follow the segment before it"));
             }
-            self.part = Some(Part { latest: checkpoint, earlier: Vec::new(), marks: Marks::default(), last: None });
+            self.part = Some(Part { checkpoints: vec![checkpoint], marks: Marks::default(), last: None });
+        } else {
+            let Some(part) = self.part.as_mut().filter(|part| part.last.is_none() && self.waiting.is_empty()) else {
+                return Err(malformed("a checkpoint comes after its segment's receipts"));
+            };
+            // In descending order, so that copies of one cannot multiply the work.
+            let place = |it: &Checkpoint| (it.root.size, it.closed);
+            if part.checkpoints.last().is_some_and(|later| place(&checkpoint) >= place(later)) {
+                return Err(forked());
+            }
+            part.checkpoints.push(checkpoint);
         }
-        let Some(part) = self.part.as_mut().filter(|part| part.last.is_none() && self.waiting.is_empty()) else {
-            return Err(malformed("a checkpoint comes after its segment's receipts"));
-        };
-        // In descending order, so that copies of one cannot multiply the work.
-        let is_in_order = part
-            .earlier
-            .last()
-            .is_none_or(|later| (checkpoint.root.size, checkpoint.closed) < (later.root.size, later.closed));
-        if !is_in_order || !part.latest.root.extends(checkpoint.root, consistency) {
-            return Err(Reason::altered(Check::MerkleRoot, segment, "its checkpoints are not of one history"));
+        let latest = self.part.as_ref().map_or(checkpoint, Part::latest).root;
+        if !latest.extends(checkpoint.root, consistency) {
+            return Err(forked());
         }
-        part.earlier.push(checkpoint);
-        let length = part.latest.root.size;
-        self.inspector.hold(signed, Some(checkpoint.root), length).map_or(Ok(()), Err)
+        self.inspector.hold(signed, Some(checkpoint.root), latest.size).map_or(Ok(()), Err)
     }
 
     fn take_waiting(&mut self) -> Result<(), Reason> {
@@ -196,20 +211,28 @@ impl Audit<'_> {
             return if items.is_empty() { Ok(()) } else { Err(malformed("receipts come before any checkpoint")) };
         };
         if part.last.is_none() {
-            part.marks = Marks::at(part.earlier.iter().map(|checkpoint| checkpoint.root.size));
+            part.marks = Marks::at(part.checkpoints.iter().map(|checkpoint| checkpoint.root.size));
         }
-        let (latest, asked) = (part.latest, self.question.period);
+        let (latest, asked) = (part.latest(), self.question.period);
         for checked in items.par_iter().map(|item| check(item, latest, &self.lineage)).collect::<Vec<_>>() {
             let next = part.last.as_ref().map_or(1, |(last, _)| last.receipt().sequence() + 1);
             let altered = |check, why: String| Reason::altered(check, latest.segment, why).at(next);
             let (verified, sound) = checked.map_err(|(check, why)| altered(check, why))?;
             let receipt = verified.receipt();
-            if !follows(receipt, sound.is_some(), part.last.as_ref(), self.header.period) {
-                return Err(altered(
-                    Check::Sequence,
-                    format!("it is missing: receipt {} comes next", receipt.sequence()),
-                ));
+            if !follows(receipt, sound.is_some(), part.last.as_ref().map(|(last, _)| last), self.header.period) {
+                let text = match receipt.sequence() {
+                    found if found == next => "its events are missing".into(),
+                    found => format!("it is missing: receipt {found} comes next"),
+                };
+                return Err(altered(Check::Sequence, text));
             }
+            if part.last.as_ref().is_some_and(|(last, _)| last.receipt().issuer.id != receipt.issuer.id) {
+                return Err(altered(Check::Signatures, "it was issued under another key than its segment".into()));
+            }
+            if self.lineage.find(&receipt.issuer.id) < Some(self.generation) {
+                return Err(altered(Check::Signatures, "it was issued under a retired key".into()));
+            }
+            self.generation = self.lineage.first_in_force_after(receipt);
             if let Some(Sound { tally, gaps, earliest, period, .. }) = &sound {
                 part.marks.add(receipt.sequence(), *earliest, receipt.issuance_date);
                 let is_asked = |it: Period| asked.overlaps(it) && self.header.period.is_none_or(|all| all.overlaps(it));
@@ -244,13 +267,13 @@ impl Audit<'_> {
 
     fn end_part(&mut self) -> Result<(), Reason> {
         self.take_waiting()?;
-        let Some(Part { latest, earlier, marks, last }) = self.part.take() else { return Ok(()) };
-        let segment = latest.segment;
+        let Some(Part { checkpoints, marks, last }) = self.part.take() else { return Ok(()) };
+        let (latest, segment) = (checkpoints[0], checkpoints[0].segment);
         let (last, has_body) = last.ok_or_else(|| Reason::altered(Check::Sequence, segment, "it has no receipts"))?;
         let (last, is_at_end) = (last.receipt(), last.receipt().sequence() == latest.root.size);
-        if let Some(period) = self.header.period.filter(|period| has_body || last.issuance_date <= period.until) {
+        if let Some(period) = self.header.period.filter(|period| has_body || last.issuance_date <= horizon(*period)) {
             if !is_at_end {
-                let text = "it is missing, though the bundle's period has not ended";
+                let text = "it is missing, though it may have events of the bundle's period";
                 return Err(Reason::altered(Check::Sequence, segment, text).at(last.sequence() + 1));
             }
             if latest.closed && last.statement().stop.is_none() {
@@ -263,7 +286,7 @@ impl Audit<'_> {
             }
         }
         for held in self.inspector.held.remove(&segment).unwrap_or_default() {
-            self.hold(held, latest, &earlier)?;
+            self.hold(held, &checkpoints)?;
         }
         self.verdict.segments += 1;
         self.inspector.timeline.add(segment, marks, Vec::new());
@@ -271,9 +294,10 @@ impl Audit<'_> {
     }
 
     /// A bundle has too few receipts to work a root out from, so only one of the same size can be compared.
-    fn hold(&mut self, held: Signed, latest: Checkpoint, earlier: &[Checkpoint]) -> Result<(), Reason> {
+    fn hold(&mut self, held: Signed, checkpoints: &[Checkpoint]) -> Result<(), Reason> {
+        let latest = checkpoints[0];
         let (segment, size): (SegmentNumber, _) = (latest.segment, held.checkpoint.root.size);
-        match earlier.iter().find(|checkpoint| checkpoint.root.size == size) {
+        match checkpoints.iter().find(|checkpoint| checkpoint.root.size == size) {
             Some(same) => return self.inspector.hold(held, Some(same.root), latest.root.size).map_or(Ok(()), Err),
             None => {
                 let text =
@@ -286,14 +310,14 @@ impl Audit<'_> {
 }
 
 /// In a bundle of a period, receipts may be left out only before one that was issued before the period.
-fn follows(receipt: &Receipt, has_body: bool, last: Option<&(Verified, bool)>, period: Option<Period>) -> bool {
-    let Some((last, _)) = last else { return has_body && receipt.sequence() == 1 };
+fn follows(receipt: &Receipt, has_body: bool, last: Option<&Verified>, period: Option<Period>) -> bool {
+    let Some(last) = last else { return has_body && receipt.sequence() == 1 };
     let (sequence, next) = (receipt.sequence(), last.receipt().sequence() + 1);
     match period {
         None => has_body && sequence >= next,
         Some(_) if has_body => sequence == next,
         Some(period) if receipt.issuance_date < period.from => next == 2 && sequence >= next,
-        Some(period) => receipt.issuance_date > period.until && sequence == next,
+        Some(period) => comes_after(receipt, period) && sequence == next,
     }
 }
 

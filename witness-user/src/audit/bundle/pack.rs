@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use super::{comes_after, horizon};
 use crate::event::{Period, Time};
 use crate::ledger::bundle::{Bytes, Header, Item, Line, Writer};
 use crate::ledger::{Checkpoints, Ledger, ReadError, Row, SegmentReader, StoredCheckpoint};
 use crate::receipt::merkle::Tree;
 use crate::receipt::seal::{self, DataKey, DisclosureSecret};
-use crate::receipt::{Checkpoint, FORMAT, Note, SegmentNumber};
+use crate::receipt::{Checkpoint, FORMAT, SegmentNumber};
 
 pub enum Selection {
     Period(Period),
@@ -30,8 +30,22 @@ pub struct Packed {
     pub receipts: u64,
     /// Where the period was cut short, because no checkpoint covers what came later.
     pub cut_at: Option<Time>,
+    /// It has no checkpoint. A bundle's segments are consecutive, so those after it are left out too.
+    pub stopped_by: Option<SegmentNumber>,
     /// Execs whose arguments were asked for, and are gone or do not open.
     pub withheld: u64,
+}
+
+impl Packed {
+    fn cut(&mut self, from: Option<Time>, period: Period) {
+        self.cut_at = self.cut_at.into_iter().chain(from.filter(|time| *time <= period.until)).min();
+    }
+
+    fn uncovered(&self) -> String {
+        self.stopped_by.map_or(UNCOVERED.into(), |segment| {
+            format!("segment {segment} has no checkpoint: run `sudo witness checkpoint`, which makes one unless it is damaged")
+        })
+    }
 }
 
 /// A segment, as far as its latest checkpoint goes.
@@ -45,9 +59,9 @@ impl Packing<'_> {
     pub fn write(&self, output: impl Write) -> Result<Packed> {
         let (mut packed, listed) = (Packed::default(), self.ledger.checkpoints()?);
         let parts = self.parts(&listed, &mut packed)?;
-        let ledger = parts.first().context(UNCOVERED)?.checkpoints[0].0.ledger;
+        let ledger = parts.first().with_context(|| packed.uncovered())?.checkpoints[0].0.ledger;
         let period = match self.selection {
-            Selection::Period(period) => Some(self.clipped(period, &parts, packed.cut_at)?),
+            Selection::Period(period) => Some(self.clipped(period, &parts, &packed)?),
             Selection::Receipts(_) => None,
         };
         let rotations =
@@ -69,23 +83,23 @@ impl Packing<'_> {
             let mut checkpoints = Vec::new();
             for (name, tokens) in listed.of(segment).rev() {
                 let stored = self.ledger.checkpoint(name, tokens)?.context("a checkpoint was removed just now")?;
-                let claimed = Note::parse(&stored.note).ok().as_ref().and_then(Checkpoint::claimed);
-                checkpoints
-                    .push((claimed.with_context(|| format!("{name} is damaged: run `witness verify`"))?, stored));
+                let claimed = stored.claimed().with_context(|| format!("{name} is damaged: run `witness verify`"))?;
+                checkpoints.push((claimed, stored));
             }
             let covered = checkpoints.first().map_or(0, |(latest, _)| latest.root.size);
             match &self.selection {
                 Selection::Receipts(chosen) => {
                     ensure!(chosen.iter().all(|it| it.0 != segment || it.1 <= covered), UNCOVERED)
                 }
-                Selection::Period(period) => {
-                    let uncovered = self.uncovered_from(segment, covered).map_err(|error| error.in_segment(segment))?;
-                    let cut_at = uncovered.filter(|time| *time <= period.until);
-                    packed.cut_at = packed.cut_at.into_iter().chain(cut_at).min();
+                Selection::Period(period) if covered == 0 || packed.stopped_by.is_some() => {
+                    // Its gaps and repeats reach back before its start.
+                    let span = self.span(segment).map_err(|error| error.in_segment(segment))?;
+                    packed.cut(span.map(|span| span.from), *period);
+                    packed.stopped_by.get_or_insert(segment);
+                    continue;
                 }
-            }
-            if covered == 0 {
-                break;
+                Selection::Period(period) => packed
+                    .cut(self.uncovered_from(segment, covered).map_err(|error| error.in_segment(segment))?, *period),
             }
             parts.push(Part { segment, checkpoints });
         }
@@ -123,12 +137,11 @@ impl Packing<'_> {
         if reader.length()? <= covered {
             return Ok(None);
         }
-        let receipt = reader.claimed(covered.max(1))?;
-        Ok(Some(if covered == 0 { receipt.action().timestamp } else { receipt.issuance_date }))
+        Ok(Some(reader.claimed(covered)?.issuance_date))
     }
 
     /// Within the time that the receipts themselves can show.
-    fn clipped(&self, period: Period, parts: &[Part], cut_at: Option<Time>) -> Result<Period> {
+    fn clipped(&self, period: Period, parts: &[Part], packed: &Packed) -> Result<Period> {
         let shown = |Part { segment, checkpoints }: &Part| {
             let ends = self
                 .ledger
@@ -146,9 +159,12 @@ impl Packing<'_> {
             .context(UNCOVERED)?;
         let clipped = Period {
             from: period.from.max(all.from),
-            until: period.until.min(all.until).min(cut_at.unwrap_or(Time::MAX)),
+            until: period.until.min(all.until).min(packed.cut_at.unwrap_or(Time::MAX)),
         };
-        ensure!(clipped.from <= clipped.until, if cut_at.is_some() { UNCOVERED } else { UNRECORDED });
+        ensure!(
+            clipped.from <= clipped.until,
+            if packed.cut_at.is_some() { packed.uncovered() } else { UNRECORDED.into() }
+        );
         Ok(clipped)
     }
 
@@ -176,11 +192,10 @@ impl Packing<'_> {
         }
         let key = self.data_key(segment, &mut reader)?;
         let is_whole = |sequence: u64| match &self.selection {
-            Selection::Period(_) => run.contains(&sequence),
+            Selection::Period(_) => run.is_whole(sequence),
             Selection::Receipts(chosen) => chosen.contains(&(segment, sequence)),
         } || sequence == 1;
-        let is_edge = |sequence: u64| period.is_some() && (sequence + 1 == *run.start() || sequence == run.end() + 1);
-        let is_wanted = |sequence: &u64| *sequence <= root.size && (is_whole(*sequence) || is_edge(*sequence));
+        let is_wanted = |sequence: &u64| *sequence <= root.size && (is_whole(*sequence) || run.shows(*sequence));
         reader.seek(1);
         reader.each_row(|row: Row| {
             let sequences = row.index.first_sequence..=row.index.last_sequence.min(root.size);
@@ -216,14 +231,29 @@ impl Packing<'_> {
 const UNRECORDED: &str = "nothing was recorded in that period";
 const UNCOVERED: &str = "no checkpoint covers that yet: run `sudo witness checkpoint` first";
 
-/// The tree of the first `size` receipts, and the run of them that has all of the period. Every receipt before the run
-/// was issued before the period, and every one after it later.
-fn survey(
-    reader: &mut SegmentReader,
-    size: u64,
-    period: Option<Period>,
-) -> Result<(Tree, RangeInclusive<u64>), ReadError> {
-    let (mut tree, mut first, mut last) = (Tree::default(), None, 0);
+/// The receipts of a segment that a bundle of a period needs.
+#[derive(Default)]
+struct Run {
+    /// All before it were issued before the period.
+    first: u64,
+    /// From `first` on, whether each needs its body.
+    bodies: Vec<bool>,
+}
+
+impl Run {
+    fn is_whole(&self, sequence: u64) -> bool {
+        sequence.checked_sub(self.first).and_then(|place| self.bodies.get(place as usize)) == Some(&true)
+    }
+
+    /// With or without its body. The one before the run shows where the period begins.
+    fn shows(&self, sequence: u64) -> bool {
+        (self.first.saturating_sub(1)..self.first + self.bodies.len() as u64).contains(&sequence)
+    }
+}
+
+/// The tree of the first `size` receipts, and the run of them that has all of the period.
+fn survey(reader: &mut SegmentReader, size: u64, period: Option<Period>) -> Result<(Tree, Run), ReadError> {
+    let (mut tree, mut bodies, mut needed) = (Tree::default(), Vec::new(), 0);
     reader.each_row(|row| {
         if row.index.first_sequence > size {
             return Ok(());
@@ -232,12 +262,19 @@ fn survey(
             tree.push(hash);
             let Some(period) = period else { continue };
             let overlaps = period.overlaps(row.index.period);
-            first = first.or((overlaps || receipt.issuance_date >= period.from).then_some(receipt.sequence()));
-            if overlaps || receipt.issuance_date <= period.until {
-                last = receipt.sequence();
+            if overlaps || receipt.issuance_date >= period.from || !bodies.is_empty() {
+                bodies.push(!comes_after(&receipt, period));
+            }
+            if overlaps || receipt.issuance_date <= horizon(period) {
+                needed = bodies.len();
             }
         }
         Ok(())
     })?;
-    Ok((tree, first.unwrap_or(size + 1)..=last.max(1)))
+    let first = (size + 1).saturating_sub(bodies.len() as u64);
+    // It ends with the first that shows that no more is to come.
+    if let Some(edge) = bodies[needed..].iter().position(|has_body| !has_body) {
+        bodies.truncate(needed + edge + 1);
+    }
+    Ok((tree, period.map_or_else(Run::default, |_| Run { first, bodies })))
 }

@@ -16,8 +16,9 @@ use super::{
 };
 use crate::event::Label;
 use crate::ledger::access::{self, Mode};
+use crate::ledger::hashed_name;
 use crate::receipt::seal::{DisclosurePublic, DisclosureSecret, public_half};
-use crate::receipt::{Digest, Entropy, Lineage, PostQuantumSigner, Signer, Signers};
+use crate::receipt::{Entropy, Lineage, PostQuantumSigner, Signer, Signers};
 
 pub(super) const SIGNING_SECRET: &str = "witness.key";
 pub(super) const POST_QUANTUM_SECRET: &str = "witness-pq.key";
@@ -72,7 +73,7 @@ impl Keys {
     }
 
     fn followed_file(&self, scope: &Label) -> PathBuf {
-        self.directory.join(format!("followed-{}", &Digest::of(scope.as_str().as_bytes()).hex()[..32]))
+        self.directory.join(format!("followed-{}", hashed_name(scope.as_str())))
     }
 
     /// Reads the keys, and makes those that are missing once the others have proved sound. Each private half is
@@ -123,18 +124,23 @@ impl Keys {
             ensure!(public_half(secret) == *public, mismatch(DISCLOSURE_SECRET, DISCLOSURE_PUBLIC));
         }
 
-        let (new, [classical_pem, post_quantum_secret_pem]) = new_signers(entropy)?;
-        let signers = Signers {
-            classical: classical.unwrap_or(new.classical),
-            post_quantum: post_quantum.unwrap_or(new.post_quantum),
+        let (signers, secrets) = match (classical, post_quantum) {
+            (Some(classical), Some(post_quantum)) => (Signers { classical, post_quantum }, Vec::new()),
+            (classical, post_quantum) => {
+                let (new, secrets) = new_signers(entropy)?;
+                let signers = Signers {
+                    classical: classical.unwrap_or(new.classical),
+                    post_quantum: post_quantum.unwrap_or(new.post_quantum),
+                };
+                (signers, secrets.into())
+            }
         };
-        let files = [
-            (SIGNING_SECRET, classical_pem, Mode::Secret),
-            (POST_QUANTUM_SECRET, post_quantum_secret_pem, Mode::Secret),
+        let secrets = [SIGNING_SECRET, POST_QUANTUM_SECRET].into_iter().zip(secrets);
+        let files = secrets.map(|(name, pem)| (name, pem, Mode::Secret)).chain([
             (POST_QUANTUM_PUBLIC, post_quantum_pem(signers.post_quantum.key()), Mode::Public),
             (SIGNING_PUBLIC, identity_pem(signers.classical.identity()), Mode::Public),
-        ];
-        for (name, pem, mode) in files.into_iter().filter(|(name, ..)| !path(name).exists()) {
+        ]);
+        for (name, pem, mode) in files.filter(|(name, ..)| !path(name).exists()) {
             access::create(&path(name), pem.as_bytes(), mode)?;
         }
         let disclosure = disclosure.map_or_else(|| self.make_disclosure_key(disclosure_secret, entropy), Ok)?;
