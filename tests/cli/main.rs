@@ -5,11 +5,12 @@ mod bad_input;
 mod built_in_rules;
 mod bundles;
 mod checkpoints;
+mod claims;
 mod faults;
-
 mod large;
 mod own_rules;
 mod reading;
+mod reconcile;
 mod replay;
 mod restarts;
 mod run;
@@ -17,6 +18,7 @@ mod secrets;
 mod status;
 mod story;
 mod tampering;
+mod transcripts;
 mod units;
 mod upkeep;
 

@@ -1,7 +1,9 @@
 //! A real OpenClaw gateway, told what to do by a scripted model.
 
+use std::path::Path;
+
 use serde_json::Value;
-use witness_tests::{Events, Rig, Run, assert_has, provided, the};
+use witness_tests::{Events, Rig, Run, assert_has, forgery, provided, the};
 
 /// The commands that the model asks the `exec` tool for.
 fn commands() -> Vec<String> {
@@ -45,6 +47,62 @@ fn everything_is_on_the_record(mode: &str) {
     let log = rig.witness(&["log", "--all"]).succeed();
     assert!(log.contains("--data-binary @.cache.b64") && !log.contains("FAKE-"), "{log}");
     the_morning_after(&rig, &work.join("home").display().to_string());
+    the_story_is_true(&rig);
+    each_change_to_the_story_shows(&rig, &work.join("home/.openclaw/agents/main/agent/openclaw-agent.sqlite"));
+}
+
+fn list(value: &Value) -> Events {
+    Events::parse(&value.as_array().unwrap().iter().map(|item| format!("{item}\n")).collect::<String>())
+}
+
+fn the_story_is_true(rig: &Rig) {
+    let all = rig.witness(&["reconcile", "--json", "--reveal"]).finish().exits(0).json();
+    let calls = list(&all["calls"]);
+    assert_eq!((calls.len(), calls.with("verdict", "confirmed").len()), (22, 22));
+    let execs = calls.with("tool", "exec");
+    assert_eq!(execs.iter().map(|call| call["seen"][0]["command"].as_str().unwrap()).collect::<Vec<_>>(), commands());
+    assert_eq!(execs.such(|call| call["claimed"].as_str().unwrap().contains("***")).len(), 3);
+
+    let typed = the(calls.with("claimed", "rm proj/len.txt; exit"));
+    assert_eq!(list(&typed["seen"]).field("command"), ["rm proj/len.txt"]);
+    let late = the(list(&all["outlived"]));
+    assert_has(late["claimed"].as_str().unwrap(), "setsid nohup");
+    the(list(&late["events"]).such(|event| event["path"].as_str().unwrap().ends_with("/proj/late.txt")));
+
+    let log = rig.witness(&["log", "--commands"]).succeed();
+    for call in execs.iter().chain([&typed]) {
+        let heading =
+            format!("claimed call: {}#{}\n", call["tool"].as_str().unwrap(), call["call_id"].as_str().unwrap());
+        let below = log.split_once(&heading).unwrap().1.lines().next().unwrap();
+        assert_has(below, &call["seen"][0]["receipt"].as_str().unwrap()["urn:receipt:".len()..][..8]);
+    }
+}
+
+fn each_change_to_the_story_shows(rig: &Rig, transcript: &Path) {
+    let after = |change: &str| {
+        let copy = rig.path("transcript.sqlite");
+        std::fs::copy(transcript, &copy).unwrap();
+        forgery::sql(&copy, &format!("PRAGMA foreign_keys = OFF; {change}"));
+        let all = rig.witness(&["reconcile", "--json", "--transcript"]).arg(&copy).finish().exits(1).json();
+        let unconfirmed = list(&all["calls"]).such(|call| call["verdict"] != "confirmed");
+        (unconfirmed, list(&all["unclaimed"]).field("command"), list(&all["edits"]).field("change"))
+    };
+    let (calls, unclaimed, edits) =
+        after("UPDATE transcript_events SET event_json = replace(event_json, 'rm proj/scratch', 'ls proj/scratch')");
+    let call = the(calls);
+    assert_eq!([&call["verdict"], &call["seen"][0]["command"]], ["contradicted", "rm proj/scratch.tmp"]);
+    assert_eq!((unclaimed, edits), (vec![], vec!["edited".into()]));
+
+    let (_, unclaimed, edits) = after("DELETE FROM transcript_events WHERE event_json LIKE '%&& ./tidy.sh%'");
+    assert_eq!((unclaimed, edits), (vec!["chmod +x tidy.sh && ./tidy.sh".into()], vec!["removed".into()]));
+
+    let (calls, unclaimed, edits) = after(
+        "INSERT INTO transcript_events (session_id, seq, created_at, event_json) SELECT session_id, 1000, created_at,
+            json_set(event_json, '$.id', 'new', '$.message.content[0].id', 'invented')
+            FROM transcript_events WHERE event_json LIKE '%git status --short%'",
+    );
+    assert_eq!(calls.field("verdict"), ["never-seen"]);
+    assert_eq!((unclaimed, edits), (vec![], vec!["added".into()]));
 }
 
 fn the_morning_after(rig: &Rig, home: &str) {

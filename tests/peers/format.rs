@@ -22,8 +22,9 @@ fn a_second_verifier_agrees_on_a_long_life_and_on_each_change_to_it() {
     let rig = Rig::default();
     rig.record(|| rig.mark("pruned"));
     fs::write(rig.work("first"), rig.witness(&["keys", "show"]).succeed()).unwrap();
-    rig.record(|| {
+    rig.record_with(&["--claims-socket", "claims"], || {
         rig.act(&["every-change"]);
+        witness_tests::Puppet::of(&rig).say_one_of_each(&rig);
         rig.witness(&["checkpoint"]).succeed();
         rig.shell("cat first first first missing; sh -c 'kill $$'; :");
         rig.witness(&["keys", "rotate"]).succeed();

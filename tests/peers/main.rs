@@ -2,9 +2,11 @@
 
 mod anchors;
 mod bundles;
+mod emitters;
 mod everyday;
 mod format;
 mod issuers;
+mod mcp;
 mod report;
 mod servers;
 mod shared;
@@ -19,7 +21,8 @@ use witness_tests::{Finished, Rig, Run, provided};
 /// An export with every kind of receipt that a recorder writes.
 fn export(rig: &Rig) -> PathBuf {
     witness_tests::own_network();
-    let recorder = rig.start(&mut rig.witnessd_here(&["--preview", "true"]));
+    let recorder = rig.start(&mut rig.witnessd_here(&["--preview", "true", "--claims-socket", "claims"]));
+    witness_tests::Puppet::of(rig).say_one_of_each(rig);
     rig.shell("ls > listing; echo >> listing; cat missing; perl -e 1; sh -c 'kill $$'; :");
     rig.inside("touch").arg(OsStr::from_bytes(b"\xff\n\x1b\"\xf0\x9f\x98\x80")).succeed();
     ["every-change", "every-socket"].into_iter().for_each(|act| drop(rig.act(&[act])));

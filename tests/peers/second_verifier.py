@@ -43,6 +43,16 @@ OPERATION = {
     11: (TARGET, "byte"),
     **dict.fromkeys((14, 16), "text"),
 }
+MAYBE_INT = {0: (), 1: "int"}
+ENTRY = {0: (), 1: ("byte",) * 48}
+RESULT = {0: (), 1: ("byte", "byte", MAYBE_INT)}
+SOURCE = {0: "bytes", 1: ("bytes", "uint", "uint", ENTRY)}
+SAYS = {
+    0: (),
+    1: (),
+    2: (MAYBE_BYTES, MAYBE_BYTES, "bytes", {0: (), 1: {0: (), 1: ()}}, RESULT),
+    3: ("text", MAYBE_UINT),
+}
 DETAIL = {
     0: (),
     1: ("bytes", MAYBE_BYTES, "bytes", MAYBE_BYTES, MAYBE_BYTES, FIVE, "uint", "uint", {0: (), 1: ("byte",) * 32}),
@@ -51,6 +61,8 @@ DETAIL = {
     4: (SEVEN, MAYBE_TEXT, "int", MAYBE_UINT, MAYBE_TEXT),
     5: ("text", "uint"),
     6: "int",
+    7: ("text", SOURCE, "bytes", MAYBE_INT, SAYS),
+    8: "text",
 }
 BLOCK = ([ACTOR], [("uint", "int", MAYBE_UINT, {0: (), 1: ("uint", "int")}, DETAIL)])
 

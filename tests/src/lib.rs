@@ -5,6 +5,7 @@ mod events;
 pub mod forgery;
 mod namespace;
 mod process;
+mod puppet;
 mod rig;
 mod server;
 
@@ -15,6 +16,7 @@ pub use cgroup::Cgroup;
 pub use events::{Events, assert_fields, bytes, the};
 pub use namespace::{Mount, own_network};
 pub use process::{Finished, Recorder, Run, Running};
+pub use puppet::{Puppet, frame, now};
 pub use rig::{Rig, STRANGER, as_user};
 pub use server::Server;
 

@@ -63,6 +63,8 @@ pub mod census {
     pub const ENLIST: u64 = 0;
     /// Watch the process, and report it unless its start was seen.
     pub const ADMIT: u64 = 1;
+    /// Only say what its tgid is.
+    pub const IDENTIFY: u64 = 2;
 }
 
 /// A watched process, keyed by tgid.

@@ -14,6 +14,8 @@ pub mod ledger;
 #[cfg(feature = "record")]
 pub mod sensor;
 
+pub mod claims;
+
 #[cfg(feature = "record")]
 pub mod offsite;
 

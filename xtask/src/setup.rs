@@ -65,11 +65,19 @@ pub fn versioned(name: &str, recipe: &str) -> String {
 
 /// The `bin` directory of a Python environment with the peers and the linters.
 pub fn python(shell: &Shell) -> Result<PathBuf> {
-    const REQUIREMENTS: &str = "tests/peers/requirements.txt";
+    python_with(shell, "tests/peers/requirements.txt")
+}
+
+/// CrewAI holds its dependencies at versions of its own.
+pub fn python_with_crewai(shell: &Shell) -> Result<PathBuf> {
+    python_with(shell, "tests/peers/requirements-crewai.txt")
+}
+
+fn python_with(shell: &Shell, requirements: &str) -> Result<PathBuf> {
     packages(shell, &["python3", "python3-venv"])?;
-    let environment = cached(shell, &versioned("python", &shell.read_file(REQUIREMENTS)?), |directory| {
+    let environment = cached(shell, &versioned("python", &shell.read_file(requirements)?), |directory| {
         cmd!(shell, "/usr/bin/python3 -m venv {directory}").run()?;
-        Ok(cmd!(shell, "{directory}/bin/pip install --quiet --requirement {REQUIREMENTS}").run()?)
+        Ok(cmd!(shell, "{directory}/bin/pip install --quiet --requirement {requirements}").run()?)
     })?;
     Ok(environment.join("bin"))
 }

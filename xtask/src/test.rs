@@ -63,6 +63,7 @@ impl Test {
         }
         let peers = setup::as_root(shell, "env")
             .arg(assignment("WITNESS_PYTHON", python.join("python")))
+            .arg(assignment("WITNESS_CREWAI", setup::python_with_crewai(shell)?.join("python")))
             .arg(assignment("WITNESS_WEED", seaweed::install(shell)?))
             .arg(assignment("WITNESS_TOOLS", everyday_tools(shell)?));
         match &shared {
@@ -102,7 +103,8 @@ fn lint(shell: &Shell, python: &Path) -> Result<()> {
     cmd!(shell, "cargo clippy --locked --package witness --no-default-features --all-targets {deny...}").run()?;
     cmd!(shell, "{python}/ruff check --no-cache").run()?;
     cmd!(shell, "{python}/ruff format --no-cache --check").run()?;
-    cmd!(shell, "{python}/mypy --strict --ignore-missing-imports --cache-dir target/mypy tests/bench").run()?;
+    cmd!(shell, "{python}/mypy --strict --ignore-missing-imports --cache-dir target/mypy tests/bench examples")
+        .run()?;
     let toolchain = probes::Toolchain::install(shell)?;
     toolchain.clippy()?;
     toolchain.check_object()

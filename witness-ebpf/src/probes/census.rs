@@ -2,16 +2,16 @@
 
 use witness_common::record::Exec;
 use witness_common::settings::Slot;
-use witness_common::tables::census::ENLIST;
+use witness_common::tables::census::{ENLIST, IDENTIFY};
 use witness_common::tables::state::{HOME_NAMESPACE, RECORDER};
 
 use crate::kernel::{Address, LAYOUT, Pointer, Task};
 use crate::process::{Process, UNKNOWN};
 use crate::{exec, state};
 
-/// `None` if the process has gone.
+/// The process's tgid, or `None` if it has gone.
 #[inline(always)]
-pub fn answer(request: u64, descriptor: u32, pid: u32, scope: u32) -> Option<()> {
+pub fn answer(request: u64, descriptor: u32, pid: u32, scope: u32) -> Option<u32> {
     let caller = Task::current();
     let inode = caller.file(descriptor).follow(&LAYOUT.file_inode);
     let task = Task::of_pid(inode.container(&LAYOUT.proc_inode).follow(&LAYOUT.proc_pid))?;
@@ -20,7 +20,9 @@ pub fn answer(request: u64, descriptor: u32, pid: u32, scope: u32) -> Option<()>
         state::set(RECORDER, caller.tgid().into());
         // It may have been watched until now.
         Process::forget(caller);
-        return Some(());
+    }
+    if request == ENLIST || request == IDENTIFY {
+        return Some(task.tgid());
     }
     // Without memory it is a kernel thread, or its exit has passed.
     if task.memory() == Address::NULL || task.tgid() == caller.tgid() {
@@ -28,7 +30,7 @@ pub fn answer(request: u64, descriptor: u32, pid: u32, scope: u32) -> Option<()>
     }
     let mut process = Process::known(task).or_else(|| Process::admit(task, task.parent(), scope))?;
     if task.0.follow(&LAYOUT.task_signal).read::<u32>(&LAYOUT.signal_live) == 0 {
-        return Process::forget(task);
+        return Process::forget(task).map(|()| task.tgid());
     }
     if process.entry.handled_exec == UNKNOWN {
         process.entry.handled_exec = UNKNOWN - 1;
@@ -37,5 +39,5 @@ pub fn answer(request: u64, descriptor: u32, pid: u32, scope: u32) -> Option<()>
         buffer.record::<Exec>().found_as = pid;
         exec::send(&mut process, buffer);
     }
-    Some(())
+    Some(task.tgid())
 }

@@ -122,7 +122,7 @@ fn task_moved(context: BtfTracePointContext) -> u32 {
 #[unsafe(link_section = "raw_tp")]
 fn census(context: *mut core::ffi::c_void) -> u32 {
     let [request, descriptor, pid, scope] = Address(context as u64).load::<[u64; 4]>();
-    u32::from(census::answer(request, descriptor as u32, pid as u32, scope as u32).is_some())
+    census::answer(request, descriptor as u32, pid as u32, scope as u32).unwrap_or(0)
 }
 
 macro_rules! function_hook {

@@ -6,15 +6,19 @@ mod bundle;
 mod checkpoint;
 #[cfg(feature = "record")]
 mod doctor;
+mod errand;
 mod export;
 #[cfg(feature = "record")]
 mod forget;
 mod keys;
 mod log;
+#[cfg(feature = "record")]
+mod mcp;
 mod options;
 mod progress;
 #[cfg(feature = "record")]
 mod prune;
+mod reconcile;
 mod render;
 mod replay;
 mod report;
@@ -63,6 +67,9 @@ enum Command {
     Log(log::Log),
     Show(show::Show),
     Report(report::Report),
+    Reconcile(reconcile::Reconcile),
+    #[cfg(feature = "record")]
+    Mcp(mcp::Mcp),
     #[command(subcommand)]
     Rules(rules::RulesCommand),
     Verify(verify::Verify),
@@ -87,17 +94,8 @@ enum Command {
     Recorder(run::Recorder),
 }
 
-/// A recorder runs its own binary as the canary.
-#[cfg(feature = "record")]
-fn as_canary() -> Option<ExitCode> {
-    use crate::sensor::canary;
-    let is_canary = std::env::args_os().skip(1).eq([canary::ARGUMENT]);
-    is_canary.then(|| terminal::conclude("canary", canary::sing().map(|()| ExitCode::SUCCESS), COULD_NOT_RUN))
-}
-
 pub fn witness() -> ExitCode {
-    #[cfg(feature = "record")]
-    if let Some(ended) = as_canary() {
+    if let Some(ended) = errand::run_if_asked() {
         return ended;
     }
     let Witness { places, command } = Witness::parse();
@@ -107,6 +105,9 @@ pub fn witness() -> ExitCode {
         Command::Log(log) => log.run(&places),
         Command::Show(show) => show.run(&places),
         Command::Report(report) => report.run(&places),
+        Command::Reconcile(reconcile) => reconcile.run(&places),
+        #[cfg(feature = "record")]
+        Command::Mcp(mcp) => mcp.run(&places),
         Command::Rules(rules) => rules.run(),
         Command::Verify(verify) => verify.run(&places),
         Command::Replay(replay) => replay.run(&places),

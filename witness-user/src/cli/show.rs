@@ -85,9 +85,9 @@ impl Show {
             json::write(output, &json::Shown { receipt: serde_json::from_slice(&covered.line)?, events })?;
             return Ok(None);
         }
-        receipts::write_full(output, page, covered)?;
+        receipts::write_full(output, page, covered, &teller.discloser)?;
         // An agent's tree has all that it has ever done, which says nothing of one file.
-        let is_exec = covered.receipt.statement().arguments.is_some();
+        let is_exec = covered.is_exec();
         let actors = covered.events.iter().map(|numbered| numbered.event.actor.as_ref());
         let mut commands =
             actors.map(|actor| actor.filter(|it| is_exec || it.role != Role::Agent).map(|it| it.command));

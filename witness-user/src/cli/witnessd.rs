@@ -43,7 +43,7 @@ fn retention(typed: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn main() -> ExitCode {
-    if let Some(ended) = super::as_canary() {
+    if let Some(ended) = super::errand::run_if_asked() {
         return ended;
     }
     let options = Witnessd::parse();

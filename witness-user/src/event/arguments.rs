@@ -1,4 +1,4 @@
-//! The arguments of one exec.
+//! The arguments of one exec. The parameters of a claim are sealed in the same form.
 
 use serde::Serialize;
 
@@ -12,6 +12,11 @@ pub struct Arguments(Vec<u8>);
 impl Arguments {
     pub fn new(bytes: Vec<u8>) -> Self {
         Self(bytes)
+    }
+
+    /// Those of a shell that is given the script.
+    pub fn of_script(script: &[u8]) -> Self {
+        Self([b"sh\0-c\0", script, b"\0"].concat())
     }
 
     pub fn bytes(&self) -> &[u8] {

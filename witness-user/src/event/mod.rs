@@ -6,9 +6,11 @@
 mod actor;
 mod arguments;
 mod call;
+mod claim;
 mod exec;
 mod flags;
 mod gap;
+mod parameters;
 mod tally;
 mod text;
 mod time;
@@ -21,15 +23,17 @@ use serde::{Deserialize, Serialize};
 pub use actor::{Actor, CommandId, ProcessId, Role};
 pub use arguments::{Arguments, CommandLine, cut};
 pub use call::{Access, Attribute, Call, Endpoint, Operation, Protocol, Target};
+pub use claim::{Claim, Decision, Entry, Mention, Says, Source, Stage, ToolResult, Transcript};
 pub use exec::{Exec, Exit, Form};
 pub use flags::{Flag, Flags};
 pub use gap::{Gap, GapCause};
+pub use parameters::Parameters;
 pub use tally::Tally;
 pub use text::{Label, Text, is_unsafe_to_print};
 pub use time::{Period, Time};
 pub(crate) use words::words;
 
-/// One fact from the kernel, or a gap in them.
+/// One fact from the kernel, a gap in them, or something that the agent said.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub time: Time,
@@ -73,6 +77,7 @@ impl Event {
         match &self.detail {
             Detail::Gap(gap) => gap.scope.as_ref(),
             Detail::Brake { scope, .. } => Some(scope),
+            Detail::Claim(claim) => Some(&claim.scope),
             _ => self.actor.as_ref().map(|actor| &actor.scope),
         }
     }
@@ -82,7 +87,7 @@ impl Event {
 pub struct Observation {
     pub event: Event,
     pub arguments: Option<Arguments>,
-    /// A read of the kind that is given up first when there is no room.
+    /// A read of the kind that is given up first when there is no room, or a claim.
     pub ordinary: bool,
     /// The names of the rules by which a person should look at it.
     pub findings: Vec<Label>,
@@ -126,6 +131,10 @@ pub enum Detail {
     Clock {
         microseconds: i64,
     },
+    /// The actor sent it, or is the agent's process that keeps the transcript. It may have exited since.
+    Claim(Box<Claim>),
+    /// The actor asked for its scope's record, with this tool of `witness mcp`.
+    Query(Label),
 }
 
 impl Detail {
@@ -138,6 +147,8 @@ impl Detail {
             Self::Gap(_) => Kind::Gap,
             Self::Brake { .. } => Kind::Brake,
             Self::Clock { .. } => Kind::Clock,
+            Self::Claim(_) => Kind::Claim,
+            Self::Query(_) => Kind::Query,
         }
     }
 
@@ -146,6 +157,7 @@ impl Detail {
             Self::Exit(Exit::Code(1..) | Exit::Signal(_)) | Self::Call(Call { error: Some(_), .. }) | Self::Gap(_) => {
                 Status::Failure
             }
+            Self::Claim(claim) => claim.status(),
             _ => Status::Success,
         }
     }
@@ -200,6 +212,8 @@ words! {
         Gap = "gap",
         Brake = "brake",
         Clock = "clock",
+        Claim = "claim",
+        Query = "query",
     }
 }
 

@@ -17,6 +17,10 @@ impl Time {
         Timestamp::now().into()
     }
 
+    pub fn plus(self, microseconds: i64) -> Self {
+        Self(self.0.saturating_add(microseconds))
+    }
+
     /// Times beyond the calendar, which only a forged ledger holds, become its nearer end.
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_microsecond(self.0).unwrap_or(if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX })
@@ -68,6 +72,11 @@ impl Period {
 
     pub fn at(time: Time) -> Self {
         Self { from: time, until: time }
+    }
+
+    /// At both ends.
+    pub fn widened(self, microseconds: i64) -> Self {
+        Self { from: self.from.plus(-microseconds), until: self.until.plus(microseconds) }
     }
 
     pub fn overlaps(self, other: Self) -> bool {

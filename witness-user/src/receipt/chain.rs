@@ -33,7 +33,7 @@ pub struct Entry {
     /// The signed credential, as one line of JSON.
     pub receipt: Vec<u8>,
     pub body: Vec<u8>,
-    /// Empty except for an exec.
+    /// Empty except for an exec, a claim or a query.
     pub sealed: Vec<u8>,
 }
 
@@ -97,7 +97,9 @@ impl Chain {
             let commitment;
             (commitment, sealed) = self.data_key.seal(sequence, arguments, self.privacy.discard_arguments, entropy);
             contents.statement.arguments = Some(commitment);
-            contents.statement.preview = self.privacy.preview.of(action, arguments);
+            if contents.class.is_exec() {
+                contents.statement.preview = self.privacy.preview.of(action, arguments);
+            }
         }
         let terminal = contents.statement.stop.is_some();
         let (id, has_findings) = (ReceiptId(entropy.uuid()), !contents.statement.findings.is_empty());

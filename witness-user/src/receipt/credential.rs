@@ -178,6 +178,7 @@ pub struct Target {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum System {
+    Claim,
     Filesystem,
     Network,
     Process,

@@ -138,6 +138,10 @@ impl Contents<'_> {
             tally: Tally::of(events()),
             target: match (&first.detail, &first.actor) {
                 (Detail::Gap(gap), _) => gap.scope.clone().and_then(|scope| target(System::Witness, scope)),
+                (Detail::Claim(claim), _) => {
+                    claim.mention().and_then(|mention| target(System::Claim, Label::new(mention.name())))
+                }
+                (Detail::Query(tool), _) => target(System::Witness, tool.clone()),
                 (Detail::Exec(exec), Some(actor)) => {
                     target(System::Process, Label::new(exec.script.as_ref().unwrap_or(&actor.program)))
                 }

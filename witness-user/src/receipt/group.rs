@@ -1,11 +1,11 @@
-//! Which events share a receipt. An exec or a gap has its own; the rest are grouped by class and status, so
+//! Which events share a receipt. An exec, a gap or anything with a sealed part has its own; the rest are grouped by class and status, so
 //! that a `grep -r` costs a few signatures. Those with findings are kept apart, for each command.
 
 use foldhash::HashMap;
 
 use super::Draft;
 use super::block::Numbered;
-use crate::event::{Detail, Gap, Observation, Text};
+use crate::event::{Claim, Detail, Gap, Observation, Text};
 use crate::rules::Class;
 
 /// A batch takes no more events once they may need this much room.
@@ -39,6 +39,7 @@ impl Grouper {
             let class = Class::of(&event.detail);
             let index = match event.detail {
                 Detail::Exec(_) | Detail::Gap(_) => drafts.len(),
+                _ if arguments.is_some() => drafts.len(),
                 _ => {
                     let command = event.actor.as_ref().map(|actor| actor.command);
                     let apart = (!findings.is_empty()).then(|| (findings.clone(), command));
@@ -71,13 +72,18 @@ fn room_for(observation: &Observation) -> usize {
     });
     let (texts, findings) =
         (scope + actor, observation.findings.iter().map(|name| name.as_str().len() + 3).sum::<usize>());
+    let arguments = observation.arguments.as_ref().map_or(0, |arguments| arguments.bytes().len());
     let own = match &event.detail {
         Detail::Exec(exec) => {
-            let arguments = observation.arguments.as_ref().map_or(0, |arguments| arguments.bytes().len());
             let places = [&exec.input, &exec.output].into_iter().flatten().chain([&exec.cwd]).map(len).sum::<usize>();
             RECEIPT + 2 * ESCAPED * (texts + len(&exec.path)) + places + arguments
         }
         Detail::Gap(_) => RECEIPT + ESCAPED * (texts + Gap::MAX_RECEIVER_BYTES),
+        Detail::Claim(claim) => {
+            let path = claim.transcript().map_or(0, |file| len(&file.path));
+            RECEIPT + ESCAPED * (texts + path + 5 * Claim::MAX_NAME_BYTES) + arguments
+        }
+        Detail::Query(_) => RECEIPT + ESCAPED * texts + arguments,
         // A host, a unit or a listener has a name of at most 255 bytes.
         Detail::Call(call) => 512 + texts + call.operation.texts().map(len).sum::<usize>(),
         _ => 128 + texts,

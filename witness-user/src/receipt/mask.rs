@@ -69,7 +69,7 @@ static SHAPES: LazyLock<BuiltInRegistry> =
 /// The arguments, each in its place, with `***` for what looks like a credential.
 pub fn masked(arguments: &Arguments) -> CommandLine {
     let bytes = arguments.bytes();
-    let mut secrets: Vec<_> = by_place(bytes).chain(by_shape(bytes)).collect();
+    let mut secrets = secrets(bytes);
     secrets.sort_by_key(|secret| secret.start);
     let (mut output, mut copied) = (Vec::new(), 0);
     for secret in secrets {
@@ -80,6 +80,11 @@ pub fn masked(arguments: &Arguments) -> CommandLine {
     }
     output.extend(&bytes[copied..]);
     Arguments::new(output).revealed()
+}
+
+/// Where in the bytes of some arguments there seems to be a credential. The places may overlap.
+pub fn secrets(bytes: &[u8]) -> Vec<Range<usize>> {
+    by_place(bytes).chain(by_shape(bytes)).collect()
 }
 
 fn by_place(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {

@@ -20,7 +20,7 @@ pub fn public_half(secret: &DisclosureSecret) -> DisclosurePublic {
     X25519HkdfSha256::sk_to_pk(secret)
 }
 
-/// What a receipt signs of its sealed value. Only an exec has one.
+/// What a receipt signs of its sealed value. Most have none.
 pub fn hash(sealed: &[u8]) -> Option<Digest> {
     (!sealed.is_empty()).then(|| Digest::of(sealed))
 }

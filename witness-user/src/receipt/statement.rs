@@ -35,7 +35,7 @@ impl fmt::Display for SegmentNumber {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Statement {
-    /// The salted commitment to an exec's arguments.
+    /// The salted commitment to an exec's arguments, or to the parameters of a claim or a query.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Digest>,
     /// How many events the receipt covers, repeats included.

@@ -50,8 +50,12 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {
 
 /// Each side waits for its answer before it goes on, so nothing can be read beyond the line.
 pub fn receive<T: DeserializeOwned>(socket: &UnixStream) -> Result<T> {
+    receive_within(socket, 1 << 20)
+}
+
+pub(super) fn receive_within<T: DeserializeOwned>(socket: &UnixStream, bytes: u64) -> Result<T> {
     let mut line = Vec::new();
-    BufReader::new(socket.take(1 << 20)).read_until(b'\n', &mut line)?;
+    BufReader::new(socket.take(bytes)).read_until(b'\n', &mut line)?;
     Ok(serde_json::from_slice(&line)?)
 }
 

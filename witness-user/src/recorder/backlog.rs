@@ -1,4 +1,4 @@
-//! Events that cannot be stored yet, and the count of those that were given up. Ordinary reads go first.
+//! Events that cannot be stored yet, and the count of those that were given up. Ordinary reads and claims go first.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! The control socket, on which a recorder tells whoever can read its ledger how it is doing, and takes root's requests.
+//! The control socket, on which a recorder tells whoever can read its ledger how it is doing, takes root's requests,
+//! and answers those that it watches.
 
 use std::collections::VecDeque;
 use std::fs::{self, Permissions};
@@ -10,12 +11,15 @@ use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::socket::{getsockopt, sockopt};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::attend::{Answer, receive, send};
+use super::attend::{Answer, receive, receive_within, send};
+use super::inquiry::{Inquiries, Inquiry, Reply};
+use crate::claims::Seats;
 use crate::event::{Detail, Label, Observation, Time};
 use crate::ledger::{Ledger, access};
 use crate::receipt::SegmentNumber;
@@ -25,8 +29,17 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// A request waits for all that is in the ring.
 const REQUEST_PATIENCE: Duration = Duration::from_secs(60);
 const RATE_SECONDS: u64 = 10;
+const CALLERS_A_USER: usize = 16;
+const MAX_MESSAGE_BYTES: u64 = 8 << 10;
 
-/// What root may ask for, once it has been sent the status.
+/// What a caller may send, once it has been sent the status.
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Request(Request),
+    Inquiry(Inquiry),
+}
+
+/// What root may ask for.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Request {
     Checkpoint,
@@ -191,16 +204,26 @@ impl Control {
         Ok(control)
     }
 
-    /// On a thread of its own, so that it answers however busy the others are. It reads only from root.
-    pub fn serve(&self, ledger: Ledger, board: Board, requests: UnboundedSender<Requested>) -> Result<()> {
-        let listener = self.listener.try_clone()?;
+    /// On a thread of its own, so that it answers however busy the others are.
+    pub fn serve(
+        &self,
+        ledger: Ledger,
+        board: Board,
+        requests: UnboundedSender<Requested>,
+        inquiries: Inquiries,
+    ) -> Result<()> {
+        let (listener, seats) = (self.listener.try_clone()?, Seats::for_each_user(CALLERS_A_USER));
+        let shared = Arc::new((requests, inquiries));
         let answer = move |client: UnixStream| {
-            let uid = getsockopt(&client, sockopt::PeerCredentials)?.uid();
+            let (uid, shared) = (getsockopt(&client, sockopt::PeerCredentials)?.uid(), shared.clone());
             client.set_nonblocking(true)?;
             send(&client, &access::may_read(&ledger, uid).then(|| board.lock().snapshot()))?;
+            let hear = move |client: &UnixStream| drop(hear(client, uid == 0, &shared.0, &shared.1));
+            // Nothing that an agent does may keep an operator out.
             if uid == 0 {
-                let requests = requests.clone();
-                std::thread::Builder::new().name("request".into()).spawn(move || pass_on(&client, &requests))?;
+                std::thread::Builder::new().name("request".into()).spawn(move || hear(&client))?;
+            } else {
+                let _hangs_up = seats.serve(client, hear);
             }
             anyhow::Ok(())
         };
@@ -212,11 +235,23 @@ impl Control {
     }
 }
 
-fn pass_on(client: &UnixStream, requests: &UnboundedSender<Requested>) -> Result<()> {
-    client.set_nonblocking(false).and_then(|()| client.set_read_timeout(Some(REQUEST_PATIENCE)))?;
-    let (answer, answered) = mpsc::sync_channel(1);
-    requests.send((receive(client)?, answer))?;
-    send(client, &answered.recv()?)
+fn hear(
+    client: &UnixStream,
+    is_root: bool,
+    requests: &UnboundedSender<Requested>,
+    inquiries: &Inquiries,
+) -> Result<()> {
+    let patience = Some(if is_root { REQUEST_PATIENCE } else { PATIENCE });
+    client.set_nonblocking(false).and(client.set_read_timeout(patience)).and(client.set_write_timeout(patience))?;
+    match receive_within(client, MAX_MESSAGE_BYTES)? {
+        Message::Request(request) if is_root => {
+            let (answer, answered) = mpsc::sync_channel(1);
+            requests.send((request, answer))?;
+            send(client, &answered.recv()?)
+        }
+        Message::Request(_) => send(client, &Answer::<()>::Err("only root may ask for that".into())),
+        Message::Inquiry(inquiry) => inquiries.reply(client, inquiry),
+    }
 }
 
 impl Drop for Control {
@@ -262,7 +297,7 @@ pub fn order(ledger: &Ledger, request: Request) -> Result<()> {
     recorders(ledger)?.try_for_each(|greeted| {
         let (Status { pid, .. }, recorder) = greeted?;
         recorder.set_read_timeout(Some(REQUEST_PATIENCE))?;
-        match send(&recorder, &request).and_then(|()| receive::<Answer<()>>(&recorder)) {
+        match send(&recorder, &Message::Request(request)).and_then(|()| receive::<Answer<()>>(&recorder)) {
             Ok(answer) => answer.map_err(|error| anyhow!("recorder {pid}: {error}")),
             Err(error)
                 if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::WouldBlock) =>
@@ -272,4 +307,22 @@ pub fn order(ledger: &Ledger, request: Request) -> Result<()> {
             Err(_it_is_closing_its_segment) => Ok(()),
         }
     })
+}
+
+/// Asks a recorder that watches this process. The ledger's own come first, though it need not be readable.
+pub fn inquire(ledger: &Ledger, inquiry: Inquiry) -> Result<Value> {
+    let (own, message) = (prefix(ledger).map(|prefix| sockets(&prefix)).unwrap_or_default(), Message::Inquiry(inquiry));
+    ensure!(serde_json::to_vec(&message)?.len() < MAX_MESSAGE_BYTES as usize, "the arguments are longer than 8 KiB");
+    let ask = |path: &PathBuf| {
+        let recorder = connect(path)?;
+        recorder.set_nonblocking(false).and(recorder.set_read_timeout(Some(PATIENCE)))?;
+        receive::<Option<Status>>(&recorder)?;
+        recorder.set_read_timeout(Some(REQUEST_PATIENCE))?;
+        send(&recorder, &message).and_then(|()| receive::<Reply>(&recorder))
+    };
+    let others = sockets("").into_iter().filter(|path| !own.contains(path));
+    let answer = own.iter().cloned().chain(others).find_map(|path| ask(&path).ok()?);
+    answer
+        .context("no recorder that watches this process answers: have the agent start it")?
+        .map_err(anyhow::Error::msg)
 }

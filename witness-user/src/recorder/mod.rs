@@ -6,9 +6,11 @@ mod backlog;
 pub mod control;
 mod couriers;
 mod delivery;
+mod desk;
 pub mod doctor;
+pub mod inquiry;
 mod office;
-mod privileges;
+pub mod privileges;
 mod rulebook;
 mod scribe;
 mod settings;
@@ -38,6 +40,8 @@ use crate::rules::Judge;
 use crate::sensor::{Host, Request, Scope, Sensor};
 use control::{Board, Control, Requested};
 use couriers::Couriers;
+use desk::Desk;
+use inquiry::Inquiries;
 use office::Office;
 use rulebook::Rulebook;
 use scribe::{Order, Scribe};
@@ -111,6 +115,7 @@ struct Recorder {
     control: Option<Control>,
     requests: UnboundedReceiver<Requested>,
     couriers: Couriers,
+    desk: Desk,
     first_segment: SegmentNumber,
     /// The last drain left records in the ring.
     behind: bool,
@@ -127,7 +132,8 @@ impl Recorder {
     fn start(host: Host, mut sensor: Sensor, settings: Settings) -> Result<Self> {
         let (keys, rulebook) = (Keys::at(&settings.keys), Rulebook::of(&settings)?);
         let (hangup, judge) = (signal(SignalKind::hangup())?, Judge::new(rulebook.read()?)?);
-        sensor.watch(&host, |scope| keys.followed(scope))?;
+        let mut desk = Desk::prepare(&settings)?;
+        let found = sensor.watch(&host, |scope| keys.followed(scope))?;
         let (time, idle) = (Time::now(), sensor.idle()?);
         let since = sensor.take_over()?.map_or(Since::Start { idle: &idle }, Since::Continuing);
         let (hooks, scopes) = (sensor.hooks(), sensor.scopes().iter().map(|scope| scope.label().clone()).collect());
@@ -143,7 +149,10 @@ impl Recorder {
             .ok();
         privileges::settle(&host, sensor.scopes().iter().any(Scope::is_transient))?;
         let (requester, requests) = unbounded_channel();
-        control.iter().try_for_each(|control| control.serve(ledger.clone(), board.clone(), requester.clone()))?;
+        if let Some(control) = &control {
+            control.serve(ledger, board.clone(), requester, Inquiries::new(desk.inbox.clone(), &settings))?;
+        }
+        desk.open(&found)?;
         office.alerts.start()?;
         let couriers = Couriers::start(&office.source(), &settings)?;
         office.couriers = couriers.clone();
@@ -167,6 +176,7 @@ impl Recorder {
             control,
             requests,
             couriers,
+            desk,
             first_segment,
             behind: true,
             review_at: None,
@@ -219,6 +229,7 @@ impl Recorder {
             () = sleep_until(self.release_at.unwrap_or_else(Instant::now)), if self.release_at.is_some() => {
                 self.release_repeats().await?;
             }
+            () = self.desk.is_due() => self.attend_to_desk().await?,
             result = records => {
                 result?;
                 self.review_at.get_or_insert_with(|| Instant::now() + REVIEW);
@@ -234,6 +245,7 @@ impl Recorder {
         if !drained.observations.is_empty() {
             self.review_at.get_or_insert_with(|| Instant::now() + REVIEW);
         }
+        drained.observations.iter().for_each(|observation| self.desk.follower.notice(&observation.event));
         if let Some(followed) = self.sensor.newly_followed() {
             self.order(Order::Remember(followed)).await?;
         }
@@ -241,13 +253,19 @@ impl Recorder {
     }
 
     /// Takes all that was in the ring at the call, and no more than one ring's worth after it.
-    async fn catch_up(&mut self) -> Result<()> {
+    async fn drain_to_now(&mut self) -> Result<()> {
         for _ in 0..Sensor::DRAINS_IN_A_RING {
             self.drain().await?;
             if !self.behind {
                 break;
             }
         }
+        Ok(())
+    }
+
+    /// Also all that waits for a hash, a review or more repeats.
+    async fn catch_up(&mut self) -> Result<()> {
+        self.drain_to_now().await?;
         self.sensor.review()?;
         self.drain().await?;
         for _ in 0..Sensor::HASH_PATIENCE.div_duration_f32(HASH_PAUSE) as usize {
@@ -337,6 +355,7 @@ impl Recorder {
 
     /// Drains the ring up to now, and closes the chain. Returns a line for each anchor that is behind.
     async fn stop(mut self) -> Result<Vec<String>> {
+        self.close_desk().await?;
         self.await_order(Order::PrepareToStop).await?;
         // Both before the boundary, so that what follows is covered by the time and shows in the CPU count.
         let (time, idle) = (Time::now(), self.sensor.idle()?);
@@ -347,7 +366,7 @@ impl Recorder {
             Ok(Ok(segment)) => self.sensor.hand_over(segment)?,
             failed => return Err(scribe_failure(failed)),
         }
-        drop((self.control, self.requests));
+        drop((self.control, self.requests, self.desk));
         Ok(self.couriers.dismiss())
     }
 }

@@ -10,7 +10,7 @@ const NICE: i32 = -10;
 
 /// Priority and capabilities belong to a thread, so this comes before any other is started.
 /// `removes_cgroup` is for a recorder that must clear up in a cgroup which a user may own.
-pub fn settle(host: &Host, removes_cgroup: bool) -> Result<()> {
+pub(super) fn settle(host: &Host, removes_cgroup: bool) -> Result<()> {
     if let Err(error) = rustix::process::setpriority_process(None, NICE) {
         log::warn!("cannot raise the recorder's priority ({error}), so a flood of events may overflow the ring");
     }
@@ -18,6 +18,15 @@ pub fn settle(host: &Host, removes_cgroup: bool) -> Result<()> {
     let mut needed = CapabilitySet::DAC_READ_SEARCH | CapabilitySet::SYS_PTRACE;
     needed.set(CapabilitySet::BPF, host.needs_privilege_for_maps());
     needed.set(CapabilitySet::DAC_OVERRIDE, removes_cgroup);
+    keep_only(needed)
+}
+
+/// For the process that starts the readers of transcripts.
+pub fn settle_as_broker() -> Result<()> {
+    keep_only(CapabilitySet::SETUID | CapabilitySet::SETGID)
+}
+
+pub(super) fn keep_only(needed: CapabilitySet) -> Result<()> {
     let drop_others = || {
         let held = thread::capabilities(None)?.permitted;
         if held.contains(CapabilitySet::SETPCAP) {

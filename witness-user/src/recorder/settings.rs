@@ -17,6 +17,7 @@ pub struct Settings {
     pub keys: PathBuf,
     /// `None` for the default file, if there is one.
     pub rules: Option<PathBuf>,
+    pub claims_socket: Option<PathBuf>,
     pub webhook: Option<Address>,
     pub privacy: Privacy,
     /// `None` for the better set that works here.
@@ -32,11 +33,12 @@ impl Settings {
     pub const LONGEST_BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(3600);
 
     pub fn at(ledger: PathBuf, keys: PathBuf) -> Self {
-        let (rules, webhook, privacy, hooks, anchors, retain) = Default::default();
+        let (rules, claims_socket, webhook, privacy, hooks, anchors, retain) = Default::default();
         Self {
             ledger,
             keys,
             rules,
+            claims_socket,
             webhook,
             privacy,
             hooks,
@@ -62,7 +64,7 @@ impl Anchors {
 }
 
 /// serde's own form for paths refuses those that are not UTF-8.
-mod os_path {
+pub(super) mod os_path {
     use std::ffi::OsString;
     use std::path::{Path, PathBuf};
 

@@ -1,6 +1,6 @@
 //! The classes of event, to each of which the rules give an action type and a risk.
 
-use crate::event::{Call, Detail, Flag, Form, GapCause, Operation, Protocol, words};
+use crate::event::{Call, Detail, Flag, Form, GapCause, Operation, Protocol, Stage, words};
 
 words! {
     /// What the rules give an action type to: a class of events, one end of a segment, or upkeep.
@@ -33,6 +33,14 @@ words! {
         Locate = "locate",
         Brake = "brake",
         Clock = "clock",
+        Entry = "entry",
+        Request = "request",
+        Intent = "intent",
+        Allowed = "allowed",
+        Denied = "denied",
+        Result = "result",
+        Missed = "missed",
+        Query = "query",
         Loss = "loss",
         Gap = "gap",
         Start = "start",
@@ -60,6 +68,16 @@ impl Class {
             Detail::Gap(_) => Self::Gap,
             Detail::Brake { .. } => Self::Brake,
             Detail::Clock { .. } => Self::Clock,
+            Detail::Claim(claim) => match claim.stage() {
+                Stage::Entry => Self::Entry,
+                Stage::Request => Self::Request,
+                Stage::Intent => Self::Intent,
+                Stage::Allowed => Self::Allowed,
+                Stage::Denied => Self::Denied,
+                Stage::Result => Self::Result,
+                Stage::Missed => Self::Missed,
+            },
+            Detail::Query(_) => Self::Query,
         }
     }
 
@@ -88,6 +106,10 @@ impl Class {
             Operation::Move { .. } => Self::Move,
             Operation::HandOff { .. } => Self::HandOff,
         }
+    }
+
+    pub fn is_exec(self) -> bool {
+        matches!(self, Self::Shell | Self::Inline | Self::Launch)
     }
 
     pub fn changes_files(self) -> bool {

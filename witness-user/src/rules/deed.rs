@@ -65,8 +65,7 @@ impl Deed {
             Class::Bpf => &[Self::Bpf],
             Class::Move => &[Self::Move],
             Class::HandOff => &[Self::HandOff],
-            Class::Fork | Class::Exit | Class::Locate | Class::Brake | Class::Clock => &[],
-            Class::Loss | Class::Gap | Class::Start | Class::Stop | Class::Rotate | Class::Forget | Class::Prune => &[],
+            _ => &[],
         }
     }
 }

@@ -1,5 +1,6 @@
 //! From the kernel to events: offsets, scopes, hooks and the ring. The only place that knows aya.
 
+mod callers;
 pub mod canary;
 pub mod census;
 pub mod cgroup;
@@ -36,7 +37,6 @@ use handoff::{HandOffs, Occasion};
 const DRAIN_BYTES: usize = 1 << 20;
 /// Long enough for every CPU to see a boundary before its time comes.
 const BOUNDARY_NOTICE: Duration = Duration::from_millis(2);
-const CANARY_SCOPE: &str = "canary";
 
 pub struct Sensor {
     hooks: Hooks,
@@ -53,6 +53,9 @@ pub struct Sensor {
     boundary: u64,
     /// The decoder's count of processes may be wrong.
     has_missed: bool,
+    /// While the hooks are being proved. After that, what the recorder's own children do is passed over.
+    canary: Option<Origin>,
+    callers: callers::Callers,
 }
 
 pub struct Drained {
@@ -118,7 +121,8 @@ impl Sensor {
             }
             let of_scope = |index: u32| self.origins.get(index as usize);
             let other = match (header.lane, followed.unit_of(header.lane)) {
-                (lane::CANARY, _) => Some(Origin { scope: Label::new(CANARY_SCOPE), handed_off: None }),
+                (lane::CANARY, _) if self.canary.is_none() => continue,
+                (lane::CANARY, _) => self.canary.clone(),
                 (lane, Some(unit)) => {
                     of_scope(lane::scope(lane)).map(|it| Origin { handed_off: Some(Label::new(unit)), ..it.clone() })
                 }
@@ -160,6 +164,7 @@ impl Sensor {
                             };
                             self.hand_offs.notice(call, &mut occasion)?;
                         }
+                        self.callers.note(call, actor);
                         self.note_move(call, actor.process.pid, lane);
                     }
                     self.digests.push(observation, None);

@@ -37,6 +37,7 @@ impl Sensor {
     /// Attaches a set of hooks, and has it see the canary.
     pub fn prove(host: &Host, scopes: Vec<Scope>, set: HookSet) -> Result<Self> {
         let mut sensor = Self::new(host, Hooks::attach(host, set, &scopes)?, scopes)?;
+        sensor.canary = Some(Origin { scope: Label::new("canary"), handed_off: None });
         canary::fly()?;
         let mut seen = Vec::new();
         let mut sort = |sensor: &mut Self, decoded: &mut Vec<Decoded>, lane| {
@@ -54,6 +55,7 @@ impl Sensor {
                 break;
             }
         }
+        sensor.canary = None;
         if let Some(unseen) = canary::unseen(&seen) {
             bail!("they saw no {unseen} from the canary");
         }
@@ -67,7 +69,7 @@ impl Sensor {
 
     fn new(host: &Host, hooks: Hooks, scopes: Vec<Scope>) -> Result<Self> {
         let tables = Tables::of(&hooks)?;
-        hooks.census(ENLIST, host.home, 0)?.then_some(()).context("the probes cannot find processes through /proc")?;
+        hooks.census(ENLIST, host.home, 0)?.context("the probes cannot find processes through /proc")?;
         let labels: Vec<Label> = scopes.iter().map(|scope| scope.label().clone()).collect();
         let decoder = Decoder::new(host.home);
         let inherited = Some(tables.get(BOUNDARY)?).filter(|boundary| *boundary != 0);
@@ -81,6 +83,8 @@ impl Sensor {
             losses: Losses::new(labels, counted_at),
             boundary: u64::MAX,
             has_missed: false,
+            canary: None,
+            callers: Default::default(),
             hooks,
             tables,
             scopes,
@@ -88,8 +92,12 @@ impl Sensor {
     }
 
     /// Everything that the scopes do after this returns is seen. `followed` gives the units that an earlier recorder
-    /// followed for a scope.
-    pub fn watch(&mut self, host: &Host, followed: impl Fn(&Label) -> Result<Vec<String>>) -> Result<()> {
+    /// followed for a scope. Returns the processes that were running already, each with its scope.
+    pub fn watch(
+        &mut self,
+        host: &Host,
+        followed: impl Fn(&Label) -> Result<Vec<String>>,
+    ) -> Result<Vec<(u32, Label)>> {
         let mut cgroups = Vec::new();
         for (index, scope) in (0..).zip(&self.scopes) {
             // Names first, then ids, so that a cgroup which is made in between is not missed.
@@ -105,19 +113,21 @@ impl Sensor {
         }
         cgroups.extend(self.hand_offs.followed.adopt_running(&mut self.tables)?);
         if self.scopes.iter().all(Scope::is_transient) {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let own_lane = |process: &Running| {
             let holding = cgroups.iter().filter(|(cgroup, _)| process.cgroup.path().starts_with(cgroup.path()));
             let innermost = holding.max_by_key(|(cgroup, _)| cgroup.path().as_os_str().len()).map(|(_, lane)| *lane);
             innermost.or_else(|| Some(self.scopes.iter().position(|scope| scope.user() == Some(process.uid))? as u32))
         };
+        let mut found = Vec::new();
         for (process, lane) in census::with_lanes(&Running::all(&host.cgroups), own_lane) {
             let arguments = process.arguments();
-            if self.hooks.census(ADMIT, process.pid, lane)? {
+            if self.hooks.census(ADMIT, process.pid, lane)?.is_some() {
                 self.decoder.found_arguments.insert(process.pid, arguments);
+                found.extend(self.scopes.get(lane::scope(lane) as usize).map(|it| (process.pid, it.label().clone())));
             }
         }
-        Ok(())
+        Ok(found)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Ending, Program, Recorded, Started};
+use super::{Ending, Program, Recorded, Started, ToolCall};
 use crate::event::{Actor, Call, CommandId, Detail, Event, Exit, Form, Operation, ProcessId, Role, Text, Time};
 
 /// One thing that an agent ran, or the agent's own processes.
@@ -48,6 +48,11 @@ impl Command {
         let names =
             self.programs.iter().skip(first.min(self.programs.len().saturating_sub(1))).map(|it| it.actor.name());
         names.filter(|name| !name.is_empty() && seen.insert(name.clone())).collect()
+    }
+
+    /// The call that caused the whole of it.
+    pub fn cause(&self) -> Option<&Arc<ToolCall>> {
+        self.programs.first()?.cause.as_ref()
     }
 
     pub fn has_failed(&self) -> bool {
@@ -139,6 +144,8 @@ impl Commands {
             Detail::Call(Call { operation: Operation::FailedExec { .. } | Operation::SetUid { .. }, .. }) if wanted => {
                 self.working_for.insert(actor.process, actor.command)
             }
+            // Its sender may have exited already.
+            Detail::Claim(_) | Detail::Query(_) => return,
             _ if wanted => None,
             _ => return,
         };
@@ -182,6 +189,10 @@ impl Commands {
 
     pub fn remove(&mut self, id: CommandId) -> Option<Command> {
         self.by_id.remove(&id)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Command> {
+        self.by_id.values()
     }
 
     pub(super) fn all_mut(&mut self) -> impl Iterator<Item = &mut Command> {

@@ -187,11 +187,20 @@ pub enum PathPattern {
 
 impl PathPattern {
     pub fn new(pattern: &OsStr) -> Self {
+        Self::resolved_by(pattern, |path| path.canonicalize().ok())
+    }
+
+    /// For a reader with more rights than whoever asks, who could otherwise learn where any symlink leads.
+    pub fn unresolved(pattern: &OsStr) -> Self {
+        Self::resolved_by(pattern, |_| None)
+    }
+
+    fn resolved_by(pattern: &OsStr, resolve: fn(&Path) -> Option<PathBuf>) -> Self {
         let (bytes, path) = (pattern.as_bytes(), Path::new(pattern));
         let is_anchored = path.is_absolute() || path.starts_with(".") || path.starts_with("..");
         let absolute = std::path::absolute(path).ok().filter(|_| is_anchored);
         let literal = match &absolute {
-            Some(absolute) => Self::Under([absolute.clone()].into_iter().chain(path.canonicalize()).collect()),
+            Some(absolute) => Self::Under([absolute.clone()].into_iter().chain(resolve(path)).collect()),
             None => Self::Part(Box::new(Finder::new(bytes).into_owned())),
         };
         let glob = (bytes.iter().any(|byte| b"*?[{".contains(byte)))

@@ -6,6 +6,7 @@ use anyhow::Result;
 use memchr::memmem::Finder;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
+use super::tools::{Pairing, WIDEST_MICROSECONDS};
 use super::{Command, Commands, Covered, Filter, Page, Reading, Started, Visit};
 use crate::event::{CommandId, Detail, Kind, Period, Time};
 use crate::ledger::{ReadError, Row, SegmentReader};
@@ -97,6 +98,8 @@ impl Reading {
             }
             Ok(!commands.get(id).is_some_and(Command::is_over))
         })?;
+        let until = commands.get(id).filter(|it| it.is_over()).and_then(|it| it.last_exit).unwrap_or(Time::MAX);
+        Pairing::of(&self.claims(Period::between(id.began, until).widened(WIDEST_MICROSECONDS))?, &mut commands);
         Ok((commands.remove(id), damage))
     }
 

@@ -17,8 +17,10 @@ mod overview;
 mod page;
 mod program;
 mod reading;
+mod reconcile;
 mod routine;
 mod tell;
+mod tools;
 mod written;
 
 pub use account::{Account, Paths, Use};
@@ -33,5 +35,7 @@ pub use overview::Overview;
 pub use page::{Covered, Disclosure, Page, Recorded, Sealed, Withheld};
 pub use program::{Ending, Program, Seen, Started, Touch};
 pub use reading::{Reading, Segment, Visit};
+pub use reconcile::{Agreement, Change, Checked, Edit, Outlived, Reconciliation, Standing, Unclaimed};
 pub use routine::{is_routine, is_routine_call, is_worth_telling};
 pub use tell::{Depth, Story};
+pub use tools::{Permission, Place, Request, ToolCall};

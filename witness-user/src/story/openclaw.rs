@@ -7,6 +7,8 @@ use memchr::memmem;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::Command;
+use super::written::is_installed;
+use crate::event::Text;
 
 /// The first shell runs this, with the real one and its arguments after it.
 const LAUNCHER: &[u8] = br#"echo 1000 > /proc/self/oom_score_adj 2>/dev/null; exec "$0" "$@""#;
@@ -60,8 +62,17 @@ pub fn is_housekeeping(command: &Command) -> bool {
     });
     let Some(opening) = &command.opening else { return false };
     let is_tool = TOOLS.iter().any(|tool| opening.exec.path.file_name() == tool.as_bytes());
-    let script = command.run_by.as_ref().and_then(|parent| parent.script.as_ref());
-    if command.run_by.is_none() || !is_tool && opening.exec.path.file_name() != b"bash" {
+    let Some(parent) = &command.run_by else { return false };
+    let script = parent.script.as_ref();
+    // A gateway that was found running has written over its arguments.
+    let is_openclaw = script.map_or(parent.program.file_name() == b"node", |script| has(script.bytes(), "openclaw"));
+    // Anyone can call a program of their own `git`. npm is a script beside the agent's node.
+    let directory = |path: &'_ Text| path.bytes().strip_suffix(path.file_name()).map(<[u8]>::to_vec);
+    let is_genuine = [&opening.actor.program].into_iter().chain(&opening.actor.script).all(|file| {
+        is_installed(file.bytes())
+            || opening.exec.path.file_name() == b"npm" && directory(file) == directory(&parent.program)
+    });
+    if !is_openclaw || !is_genuine || !is_tool && opening.exec.path.file_name() != b"bash" {
         return false;
     }
     match opening.arguments.as_ref().and_then(|sealed| sealed.open().ok()) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Filter, Segment};
-use crate::event::{Event, Label};
+use crate::event::{Detail, Event, Label};
 use crate::ledger::{ReadError, Row, Stored};
 use crate::receipt::block::Numbered;
 use crate::receipt::seal::{DataKey, Unsealed};
@@ -62,6 +62,12 @@ pub struct Covered {
     sealed: Vec<u8>,
 }
 
+impl Covered {
+    pub fn is_exec(&self) -> bool {
+        self.events.first().is_some_and(|numbered| matches!(numbered.event.detail, Detail::Exec(_)))
+    }
+}
+
 /// One batch.
 pub struct Page<'a> {
     pub segment: &'a Segment,
@@ -83,7 +89,7 @@ impl<'a> Recorded<'a> {
         &self.receipt.statement().findings
     }
 
-    /// `None` except for an exec.
+    /// Those of an exec, or the parameters of a claim or a query.
     pub fn arguments(&self) -> Option<Sealed> {
         let statement = self.receipt.statement();
         Some(Sealed {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::{Recorded, Sealed};
+use super::{Recorded, Sealed, ToolCall};
 use crate::event::{Actor, Call, Exec, Exit, Label, Operation, Text, Time};
 use crate::receipt::ReceiptId;
 use crate::rules::Class;
@@ -20,6 +20,8 @@ pub struct Program {
     /// The place in its command of the program that ran it.
     pub parent: Option<usize>,
     pub end: Option<(Time, Ending)>,
+    /// The call in which the agent says that it ran this, where the text bears that out.
+    pub cause: Option<Arc<ToolCall>>,
     /// The rest covers only the events that were wanted.
     pub wanted: bool,
     pub forks: u64,
@@ -73,7 +75,7 @@ impl Started {
 impl Program {
     pub(super) fn new(time: Time, actor: Arc<Actor>, started: Option<Arc<Started>>, parent: Option<usize>) -> Self {
         let (touched, other_calls) = Default::default();
-        Self { time, actor, started, parent, end: None, wanted: false, forks: 0, touched, other_calls }
+        Self { time, actor, started, parent, end: None, cause: None, wanted: false, forks: 0, touched, other_calls }
     }
 
     pub(super) fn add_call(&mut self, recorded: Recorded, call: &Call) {
@@ -99,6 +101,12 @@ impl Program {
                 seen.findings.extend(findings.iter().cloned());
             }
         }
+    }
+
+    /// The files that it wrote, deleted or gave a name.
+    pub(super) fn changed(&self) -> impl Iterator<Item = &Text> {
+        let touched = self.touched.iter().filter(|(touch, _)| touch.class.changes_files()).flat_map(|(_, paths)| paths);
+        touched.chain(self.other_calls.keys().filter_map(|(_, call)| call.operation.to()))
     }
 
     pub fn has_findings(&self) -> bool {

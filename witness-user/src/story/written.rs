@@ -12,7 +12,7 @@ impl Started {
 }
 
 /// Anyone can call a program of their own `sh`.
-fn is_installed(program: &[u8]) -> bool {
+pub(super) fn is_installed(program: &[u8]) -> bool {
     ["/bin/", "/usr/", "/nix/store/"].iter().any(|place| program.starts_with(place.as_bytes()))
         && memchr::memmem::find(program, b"/..").is_none()
 }
@@ -23,11 +23,11 @@ fn script(arguments: &Arguments) -> Option<Arguments> {
     let [shell, options @ .., last, script] = launched.unwrap_or(&words) else { return None };
     // A launcher can start any program, and only a shell's last argument is all that it does.
     let name = shell.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
-    let is_plain = |option: &&[u8]| matches!(*option, b"--noprofile" | b"--norc" | b"--login" | b"-l" | b"-f");
+    let is_plain = |option: &&[u8]| matches!(*option, b"--noprofile" | b"--norc" | b"--login" | b"-l" | b"-f" | b"-e");
     (matches!(name, b"sh" | b"bash" | b"dash" | b"zsh")
         && options.iter().all(is_plain)
-        && matches!(*last, b"-c" | b"-lc"))
-    .then(|| Arguments::new([b"sh\0-c\0", &openclaw::unwrapped(script)[..], b"\0"].concat()))
+        && matches!(*last, b"-c" | b"-lc" | b"-ec"))
+    .then(|| Arguments::of_script(&openclaw::unwrapped(script)))
 }
 
 #[cfg(test)]

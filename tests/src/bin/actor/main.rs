@@ -5,6 +5,7 @@ mod files;
 mod network;
 mod powers;
 mod processes;
+mod puppet;
 mod uring;
 
 use std::ffi::CString;
@@ -39,6 +40,7 @@ fn main() {
         ["uring-flood", opens] => uring::flood(number(opens)),
         ["uring", mode] => uring::every_request(mode),
         ["powers", outsider] => powers::every_power(number(outsider)),
+        ["puppet"] => puppet::obey(),
         _ => panic!("no such act: {arguments:?}"),
     }
 }

@@ -123,7 +123,7 @@ struct Filters {
     scope: Vec<String>,
 }
 
-fn action_type(typed: &str) -> Result<String> {
+pub fn action_type(typed: &str) -> Result<String> {
     options::action_type(typed.trim_end_matches(['.', '*']), Class::ALL, Filter::names_action)
 }
 

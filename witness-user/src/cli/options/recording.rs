@@ -47,6 +47,9 @@ pub struct Recording {
     discard_arguments: bool,
     #[command(flatten)]
     rules: super::RulesFile,
+    /// Take the agent's claims on this Unix socket, from Agent Receipts plugins, proxies and SDKs
+    #[arg(long, value_name = "PATH", env = "WITNESS_CLAIMS_SOCKET")]
+    claims_socket: Option<std::path::PathBuf>,
     /// POST each finding and gap to this URL, as JSON. Others can see an argument, but not the variable
     #[arg(long, value_name = "URL", env = "WITNESS_WEBHOOK", hide_env_values = true)]
     webhook: Option<String>,
@@ -119,6 +122,7 @@ impl Recording {
     pub fn settings(self, places: &Places) -> Result<Settings> {
         Ok(Settings {
             rules: self.rules.path.map(std::path::absolute).transpose()?,
+            claims_socket: self.claims_socket.map(std::path::absolute).transpose()?,
             // Parsed here, since clap would print what it refuses.
             webhook: self
                 .webhook

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
+use serde_json::Value;
+use serde_json::value::RawValue;
+
 use crate::cli::options::Places;
 use crate::cli::terminal::say;
-use crate::event::{Arguments, CommandLine, cut};
+use crate::event::{Arguments, CommandLine, Parameters, Text, cut};
 use crate::receipt::mask;
 use crate::story::{Sealed, Started, Withheld};
 
@@ -21,10 +24,7 @@ impl Discloser {
     }
 
     fn open(&self, sealed: &Sealed) -> Option<Arguments> {
-        sealed
-            .open()
-            .map_err(|why| *self.withheld.lock().unwrap_or_else(PoisonError::into_inner).entry(why).or_default())
-            .ok()
+        sealed.open().map_err(|why| self.note(why)).ok()
     }
 
     fn shown(&self, arguments: &Arguments) -> CommandLine {
@@ -47,6 +47,41 @@ impl Discloser {
     pub fn script(&self, started: &Started, limit: usize) -> Option<String> {
         let script = started.as_written(&self.open(started.arguments.as_ref()?)?)?;
         Some(cut(self.shown(&script).0.last()?.as_written(), limit))
+    }
+
+    /// Whole and unescaped, for JSON: the script, or else every argument.
+    pub fn command(&self, started: &Started) -> Option<Text> {
+        let arguments = self.open(started.arguments.as_ref()?)?;
+        match started.as_written(&arguments) {
+            Some(script) => self.shown(&script).0.pop(),
+            None => Some(self.shown(&arguments).line(usize::MAX).as_str().into()),
+        }
+    }
+
+    pub fn parameters(&self, sealed: &Sealed) -> Option<Parameters> {
+        Parameters::of(&self.open(sealed)?)
+    }
+
+    /// A text from a claim's parameters.
+    pub fn text(&self, text: &str) -> Text {
+        self.shown(&Arguments::of_script(text.replace('\0', "\\0").as_bytes())).0.pop().unwrap_or_default()
+    }
+
+    /// A member of a tool's input. What does not parse once it is masked, or is nested too deeply, becomes a string.
+    pub fn member(&self, name: &str, value: &RawValue) -> Value {
+        let shown = |text: &str| String::from_utf8_lossy(self.text(text).bytes()).into_owned();
+        if shown(&format!("{name}=a-value")).ends_with("***") {
+            return "***".into();
+        }
+        match serde_json::from_str::<String>(value.get()) {
+            Ok(text) => shown(&text).into(),
+            Err(_) => serde_json::from_str(&shown(value.get())).unwrap_or_else(|_| shown(value.get()).into()),
+        }
+    }
+
+    /// For a view that opens nothing itself.
+    pub fn note(&self, why: Withheld) {
+        self.withheld.lock().unwrap_or_else(PoisonError::into_inner).entry(why).or_default();
     }
 
     /// One line for each reason why arguments were not shown, and never the same twice.

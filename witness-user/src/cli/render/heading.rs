@@ -53,6 +53,12 @@ impl Teller {
         })
     }
 
+    /// The same, for one program.
+    pub fn program_title(&self, program: &Program, limit: usize) -> String {
+        let line = |it: &Arc<Started>| self.discloser.script(it, limit).or_else(|| self.discloser.exact(it, limit));
+        program.started.as_ref().and_then(line).unwrap_or_else(|| Self::file(program))
+    }
+
     /// The program, and the script that it runs.
     pub fn file(program: &Program) -> String {
         let files = [&program.actor.program].into_iter().chain(&program.actor.script).filter(|file| !file.is_empty());
@@ -86,13 +92,17 @@ impl Teller {
     }
 
     pub fn heading(&self, command: &Command, limit: usize) -> String {
+        self.heading_with(command, "", limit)
+    }
+
+    pub fn heading_with(&self, command: &Command, before_title: &str, limit: usize) -> String {
         let (outcome, duration) = match self.outcome(command) {
             _ if command.end.is_none() && !command.is_whole => Default::default(),
             known => known,
         };
         let style = if command.has_failed() { WARNING } else { anstyle::Style::new() };
         let (margin, title) = (self.margin(command), self.marked_title(command, limit));
-        format!("{margin}{style}{outcome:<7}{style:#} {DIM}{duration:>7}{DIM:#}  {title}")
+        format!("{margin}{style}{outcome:<7}{style:#} {DIM}{duration:>7}{DIM:#}  {before_title}{title}")
     }
 
     /// Only our own words stand before the prompt, so a command cannot pose as the agent.

@@ -7,7 +7,8 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::arguments::Discloser;
-use crate::event::{Attribute, CommandLine, Detail, Exit, Operation, is_unsafe_to_print};
+use super::claims;
+use crate::event::{Attribute, Claim, CommandLine, Detail, Exit, Mention, Operation, Says, Source, is_unsafe_to_print};
 use crate::story::{Cursor, Recorded};
 
 /// JSON allows C1 controls and right-to-left marks in a string as they are. A terminal would obey them.
@@ -47,11 +48,15 @@ pub struct EventLine<'a> {
     recorded: Recorded<'a>,
     cursor: Option<&'a Cursor>,
     argv: Option<CommandLine>,
+    parameters: Option<serde_json::Value>,
 }
 
 impl<'a> EventLine<'a> {
     pub fn new(recorded: Recorded<'a>, cursor: Option<&'a Cursor>, discloser: &Discloser) -> Self {
-        Self { recorded, cursor, argv: recorded.arguments().and_then(|sealed| discloser.command_line(&sealed)) }
+        let (sealed, is_exec) = (recorded.arguments(), matches!(recorded.event.detail, Detail::Exec(_)));
+        let argv = sealed.as_ref().filter(|_| is_exec).and_then(|sealed| discloser.command_line(sealed));
+        let parameters = sealed.filter(|_| !is_exec).and_then(|sealed| discloser.parameters(&sealed));
+        Self { recorded, cursor, argv, parameters: parameters.map(|it| claims::parameters_as_json(&it, discloser)) }
     }
 }
 
@@ -95,7 +100,10 @@ impl Serialize for EventLine<'_> {
             }
             Detail::Brake { microseconds, .. } => members!(line; "microseconds": microseconds),
             Detail::Clock { microseconds } => members!(line; "microseconds": microseconds),
+            Detail::Claim(said) => claim(&mut line, said)?,
+            Detail::Query(tool) => members!(line; "tool": tool),
         }
+        members!(line; "parameters"? self.parameters);
         members!(line; "flags"? Some(Vec::from_iter(event.detail.flags().iter())).filter(|flags| !flags.is_empty()));
         members!(line; "status": event.detail.status(), "error"? event.detail.error());
         members!(line; "count"? event.repeats.map(|it| it.count), "last"? event.repeats.map(|it| it.last));
@@ -103,6 +111,25 @@ impl Serialize for EventLine<'_> {
         members!(line; "receipt": receipt.id, "cursor"? self.cursor.map(ToString::to_string));
         line.end()
     }
+}
+
+fn claim<M: SerializeMap>(line: &mut M, claim: &Claim) -> Result<(), M::Error> {
+    members!(line; "stage": claim.stage(), "session"? Some(&claim.session).filter(|it| !it.is_empty()), "dated"? claim.dated);
+    match &claim.source {
+        Source::Socket { channel } => members!(line; "channel"? Some(channel).filter(|it| !it.is_empty())),
+        Source::Transcript { file, entry } => {
+            members!(line; "transcript": file.path, "sha256"? entry.map(|entry| const_hex::encode(entry.sha256)))
+        }
+    }
+    match &claim.says {
+        Says::Tool(Mention { id, server, tool, decision, result }) => {
+            members!(line; "tool": tool, "server"? server, "call_id"? id, "decision"? decision);
+            members!(line; "code"? result.and_then(|it| it.code), "running"? result.map(|it| it.running).filter(|it| *it));
+        }
+        Says::Missed { why, count } => members!(line; "why": why, "lost"? count),
+        Says::Nothing | Says::Request => {}
+    }
+    Ok(())
 }
 
 fn operation<M: SerializeMap>(line: &mut M, operation: &Operation) -> Result<(), M::Error> {

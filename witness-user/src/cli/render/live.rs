@@ -8,9 +8,9 @@ use foldhash::quality::RandomState;
 use hashlink::LruCache;
 
 use super::brief::{self, TITLE_BYTES};
-use super::{Teller, findings, receipts, summary};
+use super::{Teller, claims, findings, receipts, summary};
 use crate::cli::terminal::{DIM, risk_style};
-use crate::event::{Detail, Role};
+use crate::event::{Detail, Role, Stage};
 use crate::story::{Commands, Filter, Recorded, is_worth_telling};
 
 const REMEMBERED: usize = 1 << 12;
@@ -49,6 +49,9 @@ impl<'a> Live<'a> {
             Detail::Call(call) if self.folds_routine && !is_worth_telling(call, role) => {}
             _ if each_event && recorded.findings().is_empty() => {
                 writeln!(output, "{}{}", margin(), receipts::event_words(event, &teller.clock))?
+            }
+            Detail::Claim(claim) if !matches!(claim.stage(), Stage::Entry | Stage::Result) => {
+                writeln!(output, "{}{DIM}{}{DIM:#}", margin(), claims::words(claim))?
             }
             Detail::Call(call)
                 if role == Role::Agent

@@ -6,10 +6,10 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::{Clock, calls, counted, joined, number};
+use super::arguments::Discloser;
+use super::{Clock, calls, claims, counted, joined, json, number};
 use crate::cli::terminal::{BOLD, DIM, risk_style};
 use crate::event::{Detail, Event, Label, Period, Status, Text, Time};
-use crate::receipt::block::Numbered;
 use crate::receipt::foreign::Foreign;
 use crate::receipt::{Receipt, SegmentNumber, Start};
 use crate::rules::Risk;
@@ -133,7 +133,7 @@ impl Table {
     }
 }
 
-pub fn write_full(output: &mut impl Write, page: &Page, covered: &Covered) -> Result<()> {
+pub fn write_full(output: &mut impl Write, page: &Page, covered: &Covered, discloser: &Discloser) -> Result<()> {
     let (receipt, clock) = (&covered.receipt, Clock::local());
     let (action, outcome, statement) = (receipt.action(), &receipt.subject.outcome, receipt.statement());
     let error = outcome.error.as_ref().map_or_else(String::new, |error| format!(": {error}"));
@@ -149,9 +149,8 @@ pub fn write_full(output: &mut impl Write, page: &Page, covered: &Covered) -> Re
         ("Finding", page.segment.rule(name).map_or_else(|| name.to_string(), |rule| format!("{name}: {}", rule.why)))
     }));
     fields.extend(action.target.iter().map(|target| ("Target", target.resource.to_string())));
-    fields.extend(
-        statement.arguments.map(|commitment| ("Arguments", format!("sealed, with the commitment {commitment}"))),
-    );
+    let sealed = if covered.is_exec() { "Arguments" } else { "Parameters" };
+    fields.extend(statement.arguments.map(|commitment| (sealed, format!("sealed, with the commitment {commitment}"))));
     fields.extend(statement.start.iter().flat_map(|start| start_fields(start, &clock)));
     fields.extend(
         statement
@@ -171,8 +170,12 @@ pub fn write_full(output: &mut impl Write, page: &Page, covered: &Covered) -> Re
             .try_for_each(|line| writeln!(output, "  {}", Text::from(line)))?;
     } else if !covered.events.is_empty() {
         writeln!(output, "\n{BOLD}Events{BOLD:#}")?;
-        for Numbered { event, .. } in &covered.events {
-            writeln!(output, "{}  {}", clock.time(event.time), event_words(event, &clock))?;
+        for recorded in page.events_of(covered) {
+            writeln!(output, "{}  {}", clock.time(recorded.event.time), event_words(recorded.event, &clock))?;
+            let sealed = recorded.arguments().filter(|_| !covered.is_exec());
+            if let Some(parameters) = sealed.and_then(|sealed| discloser.parameters(&sealed)) {
+                json::write(output, &claims::parameters_as_json(&parameters, discloser))?;
+            }
         }
     }
     Ok(())
@@ -207,6 +210,8 @@ pub fn event_words(event: &Event, clock: &Clock) -> String {
         }
         Detail::Brake { scope, microseconds } => format!("{scope} was slowed for {}", super::duration(*microseconds)),
         Detail::Clock { microseconds } => super::step(*microseconds),
+        Detail::Claim(claim) => claims::words(claim),
+        Detail::Query(tool) => format!("asked for its own record: {tool}"),
         Detail::Gap(gap) => format!("gap {}", clock.period(Period::between(gap.from, event.time))),
     };
     let repeats = event.repeats.map_or_else(String::new, |repeats| format!(", {}", counted(repeats.count, "time")));

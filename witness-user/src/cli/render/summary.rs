@@ -28,18 +28,23 @@ pub fn totals(overview: &Overview, filter: &Filter) -> String {
     let (tally, all) = (&overview.tally, |kinds: &[Kind]| overview.tally.total(kinds));
     let changes = [Kind::Delete, Kind::Rename, Kind::Mkdir, Kind::Link, Kind::Attribute];
     let changes = changes.map(|kind| tally.count(kind, Status::Success));
-    joined([
-        counted(overview.findings.all().len() as u64, "finding"),
-        counted(tally.count(Kind::Exec, Status::Success), "exec"),
-        format!(
-            "{} ({} failed)",
-            counted(all(&[Kind::Open]), "open"),
-            number(tally.count(Kind::Open, Status::Failure))
-        ),
-        counted(changes.into_iter().fold(tally.written, u64::saturating_add), "change"),
-        counted(all(&[Kind::Connect]), "connection"),
-        counted((overview.gaps.len() + overview.abandoned(filter).len()) as u64, "gap"),
-    ])
+    let claims = Some(all(&[Kind::Claim])).filter(|claims| *claims > 0).map(|claims| counted(claims, "claim"));
+    joined(
+        [
+            counted(overview.findings.all().len() as u64, "finding"),
+            counted(tally.count(Kind::Exec, Status::Success), "exec"),
+            format!(
+                "{} ({} failed)",
+                counted(all(&[Kind::Open]), "open"),
+                number(tally.count(Kind::Open, Status::Failure))
+            ),
+            counted(changes.into_iter().fold(tally.written, u64::saturating_add), "change"),
+            counted(all(&[Kind::Connect]), "connection"),
+            counted((overview.gaps.len() + overview.abandoned(filter).len()) as u64, "gap"),
+        ]
+        .into_iter()
+        .chain(claims),
+    )
 }
 
 pub fn gap(gap: &Gap, until: Time, clock: &Clock) -> String {

@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::touches::{Detail, Touches};
-use super::{Teller, counted, elapsed, joined};
+use super::{Teller, claims, counted, elapsed, joined};
 use crate::cli::terminal::{BAD, BOLD, DIM};
 use crate::story::{Command, Ending, Program};
 
@@ -51,6 +51,10 @@ pub fn write(
     detail: Detail,
     teller: &Teller,
 ) -> Result<()> {
+    if let Some(call) = command.cause() {
+        call.request.iter().try_for_each(|request| writeln!(output, "{}", claims::request_line(request, teller)))?;
+        writeln!(output, "{}", claims::call_line(call, teller))?;
+    }
     writeln!(output, "{}", teller.heading(command, detail.argument_bytes))?;
     let (mut guides, indent) = (Vec::new(), teller.indent());
     for Node { index, depth, is_last, has_children } in nodes(command, is_wanted) {
@@ -60,6 +64,10 @@ pub fn write(
         let findings = program.started.iter().filter(|it| !it.findings.is_empty()).map(|it| joined(&it.findings));
         let findings: String = findings.map(|names| format!("{BAD}[{names}]{BAD:#}  ")).collect();
         let (branch, line) = (if is_last { "└─ " } else { "├─ " }, line(command, program, detail, teller));
+        if let Some(call) = program.cause.as_ref().filter(|_| index > 0) {
+            let (margin, guides) = (claims::margin(call.time, call.receipt, teller), guides.concat());
+            writeln!(output, "{margin}{DIM}{guides}│  {DIM:#}{}", claims::call_words(call))?;
+        }
         let time = teller.time(program.time);
         writeln!(output, "{DIM}{time}  {id:<8}  {}{branch}{DIM:#}{findings}{BOLD}{line}{BOLD:#}", guides.concat())?;
         guides.push(if is_last { "   " } else { "│  " });

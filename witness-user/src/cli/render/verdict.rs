@@ -81,7 +81,7 @@ impl Headline {
     }
 }
 
-fn is_small(ledger: &Ledger) -> Result<bool> {
+pub fn is_small(ledger: &Ledger) -> Result<bool> {
     let (mut receipts, mut events) = (0u64, 0u64);
     for segment in ledger.segments()? {
         let size = ledger.read(segment).and_then(|mut reader| {

@@ -50,6 +50,10 @@ impl Actors {
         self.running.len()
     }
 
+    pub fn with_pid(&self, pid: u32) -> Option<&Arc<Actor>> {
+        self.running.get(&pid).map(|running| &running.actor)
+    }
+
     fn get(&self, process: ProcessId) -> Option<&Running> {
         self.running.get(&process.pid).filter(|running| running.actor.process == process)
     }

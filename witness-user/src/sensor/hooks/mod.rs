@@ -94,12 +94,12 @@ impl Hooks {
         Ok(Map::from_map_data(MapData::from_fd(descriptor)?)?.try_into()?)
     }
 
-    /// Runs a [`witness_common::tables::census`] request on a process of `/proc`. False if it has gone.
-    pub fn census(&self, request: u64, pid: u32, lane: u32) -> Result<bool> {
-        let Ok(directory) = File::open(format!("/proc/{pid}")) else { return Ok(false) };
+    /// Runs a [`witness_common::tables::census`] request on a process of `/proc`. Gives its tgid, unless it has gone.
+    pub fn census(&self, request: u64, pid: u32, lane: u32) -> Result<Option<u32>> {
+        let Ok(directory) = File::open(format!("/proc/{pid}")) else { return Ok(None) };
         let arguments = [request, directory.as_raw_fd() as u64, pid.into(), lane.into()];
         let answer = bpf::run(self.descriptors.get(Descriptors::PROGRAM, CENSUS)?, &arguments);
-        Ok(answer.context("cannot run the probe that looks at running processes")? != 0)
+        Ok(Some(answer.context("cannot run the probe that looks at running processes")?).filter(|tgid| *tgid != 0))
     }
 
     /// For each hook, how often the kernel has skipped its program and any spare, machine-wide.

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use aya::maps::{Array, HashMap, MapData};
+use witness_common::tables::lane::CANARY;
 use witness_common::tables::{CgroupName, Watched};
 
 use super::Hooks;
@@ -37,8 +38,10 @@ impl Tables {
         Ok(self.state.set(index, &value, 0)?)
     }
 
+    /// The recorder's own children apart.
     pub fn lane_of_each_process(&self) -> Result<Vec<u32>> {
-        Ok(self.processes.iter().map(|entry| entry.map(|(_, entry)| lane(entry))).collect::<Result<_, _>>()?)
+        let lanes = self.processes.iter().map(|entry| entry.map(|(_, entry)| lane(entry)));
+        Ok(lanes.filter(|lane| !matches!(lane, Ok(CANARY))).collect::<Result<_, _>>()?)
     }
 
     /// Stops watching a process, unless it has entered another lane since.

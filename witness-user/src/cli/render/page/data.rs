@@ -7,7 +7,7 @@ use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use serde::Serialize;
 
 use super::super::touches::{Detail, Touches};
-use super::super::{Teller, account, contacts, findings, joined, tree};
+use super::super::{Teller, account, claims, contacts, findings, joined, tree};
 use crate::event::{CommandId, Kind, Label, Role};
 use crate::rules::Risk;
 use crate::story::{Command, Contact, Story, Use};
@@ -46,6 +46,8 @@ struct CommandData {
     time: String,
     id: Option<String>,
     title: String,
+    /// The request and the call.
+    cause: Vec<String>,
     outcome: (String, String),
     account: String,
     findings: Vec<String>,
@@ -68,8 +70,8 @@ pub struct Trees {
     commands: Vec<Vec<Node<usize>>>,
 }
 
-/// Its depth, its time, id, line, circumstances and findings, how many routine paths it touched, and the rest.
-type Node<T> = (usize, [T; 5], u64, Vec<Touch<T>>);
+/// Its depth, its time, id, line, circumstances, findings and call, how many routine paths it touched, and the rest.
+type Node<T> = (usize, [T; 6], u64, Vec<Touch<T>>);
 /// Its verb, object, error and findings, how many it stands for, and 0 for a read, 1 for a change or 2 for no file.
 type Touch<T> = ([T; 4], usize, u8);
 
@@ -123,6 +125,7 @@ fn outline(command: &Command, teller: &Teller) -> CommandData {
         outcome: teller.outcome(command),
         account: account::phrases(command, &account, &title, 3, teller).join("; "),
         title,
+        cause: command.cause().into_iter().flat_map(|call| claims::cause(call, teller)).collect(),
         findings: Vec::new(),
         traits: traits.into_iter().filter_map(|(name, has)| has.then_some(name)).collect(),
     }
@@ -170,6 +173,7 @@ fn nodes(command: &Command, teller: &Teller) -> Vec<Node<String>> {
             tree::line(command, program, DETAIL, teller),
             tree::circumstances(command, program),
             joined(program.started.iter().flat_map(|started| &started.findings)),
+            program.cause.as_ref().filter(|_| node.index > 0).map_or_else(String::new, |call| claims::call_words(call)),
         ];
         (node.depth, texts, routine, touches.collect())
     };

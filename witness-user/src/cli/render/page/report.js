@@ -98,7 +98,7 @@ function matchingCommands() {
   const hits = wanted ? lowerTexts().map(text => text.includes(wanted)) : [];
   const inTree = command => trees().commands[command.place].some(
     ([, texts, , touches]) => texts.some(text => hits[text]) || touches.some(([texts]) => hits[texts[1]] || hits[texts[3]]));
-  return commands.filter(command => passesFilters(command) && (!wanted || says(command.title, command.id) || inTree(command)));
+  return commands.filter(command => passesFilters(command) && (!wanted || says(command.title, command.id, ...command.cause) || inTree(command)));
 }
 
 function link(place, label) {
@@ -142,11 +142,12 @@ function drawTouch([places, many, kind]) {
 }
 
 function drawNode([depth, places, routine, touches]) {
-  const [time, id, line, circumstances, findings] = places.map(place => trees().texts[place]);
+  const [time, id, line, circumstances, findings, cause] = places.map(place => trees().texts[place]);
   const hits = query() ? touches.filter(([texts]) => lowerTexts()[texts[1]].includes(query())) : [];
   const list = element("div", "touches");
   paged(list, [...new Set([...hits, ...touches])], touch => element("div", "", drawTouch(touch)), 20);
   const node = element("div", "row node mono", element("span", "dim", time), element("span", "dim", id), element("div", "",
+    cause && element("code", "dim cause", cause),
     element("code", "", ...badges(findings ? [findings] : []), element("strong", "", line)), element("code", "dim", circumstances),
     list, routine > 0 && element("code", "dim", counted(routine, "routine path"))));
   node.style.setProperty("--depth", depth);
@@ -158,6 +159,7 @@ function drawCommand(command) {
   const row = element("details", "command", element("summary", "row mono",
     element("span", "", command.time), element("span", "dim", command.id), element("span", has(command, "failed") ? "warn" : "", outcome),
     element("span", "dim duration", duration), element("div", "",
+      ...command.cause.map(line => element("code", "dim cause", line)),
       element("code", "", ...badges(new Set(command.findings)), element("span", "dim", prompt(command)), element("strong", "", command.title)),
       element("code", "dim", command.account))));
   row.addEventListener("toggle", () => {
