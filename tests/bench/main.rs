@@ -2,6 +2,7 @@
 
 mod auditd;
 mod chart;
+mod claims;
 mod figures;
 mod idle;
 mod latency;
@@ -12,12 +13,13 @@ mod recorder;
 mod workloads;
 
 /// The last needs OpenClaw and half an hour, so it runs only when it is named.
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("overhead", overhead::beside_auditd),
     ("outside", overhead::outside_the_scope),
     ("latency", latency::from_event_to_commit),
     ("receipts", receipts::beside_the_receipt_tools),
     ("reading", reading::on_ledgers_of_each_size),
+    ("claims", claims::from_frame_to_verdict),
     ("idle", idle::openclaw),
 ];
 

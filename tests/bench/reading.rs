@@ -29,7 +29,7 @@ const COMMANDS: [&str; 12] = [
 ];
 
 /// Milliseconds until the first 40 lines and until the end, and the most megabytes resident.
-fn run(rig: &Rig, command: &str) -> [f64; 3] {
+pub fn run(rig: &Rig, command: &str) -> [f64; 3] {
     let mut timed = rig.command("/usr/bin/time");
     timed.args(["-f", "%M", "-o", "resident"]).arg(witness_tests::binary("witness")).args(command.split(' '));
     let mut first_screen = 0.0;

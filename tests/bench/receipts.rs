@@ -32,7 +32,7 @@ fn witness(rig: &Rig) -> [f64; 3] {
     [signing, verifying, exported].map(|taken| 1e3 * receipts / taken)
 }
 
-fn peer(rig: &Rig, tool: &str) -> [f64; 2] {
+pub fn peer(rig: &Rig, tool: &str) -> [f64; 2] {
     let directory = tempfile::tempdir_in(rig.work("")).unwrap();
     let mut python = rig.command(provided("WITNESS_PYTHON"));
     python.args(["-c", include_str!("receipt_tools.py"), tool, &PEER_RECEIPTS.to_string()]).arg(directory.path());

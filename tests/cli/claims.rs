@@ -82,21 +82,6 @@ fn bad_frames_and_outsiders_are_refused_while_recording_goes_on() {
 }
 
 #[test]
-fn a_sender_that_has_exited_before_the_recorder_looks_is_still_known() {
-    let rig = Rig::default();
-    let recorder = rig.start(&mut rig.witnessd_here(&SOCKET));
-    recorder.process.suspend();
-    let pid = {
-        let mut hook = Puppet::of(&rig);
-        hook.connect().say(json!({}));
-        hook.process.pid()
-    };
-    recorder.process.resume();
-    recorder.stop();
-    assert_eq!(the(rig.events().kind("claim"))["pid"], pid);
-}
-
-#[test]
 fn a_recorder_in_a_pid_namespace_knows_its_senders() {
     let rig = Rig::default();
     let (body, script) = (frame(json!({})), r#""$0" run --quiet --claims-socket claims -- "$1" puppet < orders"#);

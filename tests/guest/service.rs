@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use witness_tests::{Events, Rig, Run, assert_fields, the, wait_until};
+use witness_tests::{Events, Puppet, Rig, Run, assert_fields, now, the, wait_until};
 
 use crate::rig;
 
@@ -72,6 +72,21 @@ fn what_happens_while_a_killed_recorder_comes_back_is_recorded_and_the_crash_is_
     for name in ["unread", "meanwhile", "after"] {
         assert_eq!(the(events.on(rig.work(name)))["program"], "/usr/bin/dash");
     }
+}
+
+#[test]
+fn a_transcript_is_signed_across_a_restart_and_up_to_the_stop() {
+    let rig = rig();
+    let (service, mut agent) = (Service::start(&rig), Puppet::of(&rig));
+    for step in ["restart", "stop"] {
+        let call = json!({"type": "toolCall", "id": step, "name": "exec", "arguments": {"command": step}});
+        let entry = json!({"id": step, "timestamp": now(), "message": {"role": "assistant", "content": [call]}});
+        agent.order(&["append", "agents/main/sessions/one.jsonl", &format!("{entry}\n")]);
+        agent.shell(step);
+        service.control(&[step]);
+    }
+    let all = rig.witness(&["reconcile", "--json"]).finish().exits(0).json();
+    assert_eq!(all["calls"].as_array().unwrap().iter().filter(|call| call["receipt"].is_string()).count(), 2);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::fs;
 
 use serde_json::json;
-use witness_tests::{Cgroup, Rig, Run, as_user, assert_fields, binary, the};
+use witness_tests::{Cgroup, Puppet, Rig, Run, as_user, assert_fields, binary, the};
 
 #[test]
 fn nothing_from_beside_the_scope_is_recorded() {
@@ -95,4 +95,19 @@ fn a_recorder_inside_its_own_scope_does_not_record_itself() {
     recorder.stop();
     let events = rig.events();
     assert!(events.with("pid", the(events.execs())["pid"].clone()) == events, "{events:?}");
+}
+
+#[test]
+fn a_sender_of_claims_that_has_exited_before_the_recorder_looks_is_still_known() {
+    let rig = Rig::default();
+    let recorder = rig.start(&mut rig.witnessd_here(&["--claims-socket", "claims"]));
+    recorder.process.suspend();
+    let pid = {
+        let mut hook = Puppet::of(&rig);
+        hook.connect().say(json!({}));
+        hook.process.pid()
+    };
+    recorder.process.resume();
+    recorder.stop();
+    assert_eq!(the(rig.events().kind("claim"))["pid"], pid);
 }

@@ -13,7 +13,7 @@ const CHART: &str = "target/performance.svg";
 #[derive(Args)]
 pub struct Bench {
     /// By default all but `idle`, which needs OpenClaw and half an hour
-    #[arg(value_parser = ["overhead", "outside", "latency", "receipts", "reading", "idle"])]
+    #[arg(value_parser = ["overhead", "outside", "latency", "receipts", "reading", "claims", "idle"])]
     parts: Vec<String>,
     /// Of `overhead`, only the workloads whose names contain this
     #[arg(long, default_value = "")]

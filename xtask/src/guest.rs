@@ -18,7 +18,7 @@ const PASSED: &str = "guest: passed";
 
 #[derive(Args)]
 pub struct Guest {
-    /// Debian's build of this kernel; by default each in turn
+    /// Debian's build of this kernel; by default both
     #[arg(long, value_parser = KERNELS)]
     kernel: Option<String>,
     /// Leave out what is too slow for CI
@@ -69,13 +69,22 @@ impl Guest {
     pub fn run(&self, shell: &Shell, binaries: &Binaries) -> Result<()> {
         let filter = &self.filter;
         ensure!(filter.chars().all(|c| c.is_alphanumeric() || "_:".contains(c)), "no test's name contains `{filter}`");
-        for kernel in KERNELS.iter().filter(|kernel| self.kernel.as_ref().is_none_or(|wanted| wanted == *kernel)) {
-            let machine = Machine::prepare(shell, binaries, filter, if self.quick { LEFT_TO_THE_HOST } else { "" })?;
-            let stages = STAGES.iter().enumerate().take(if self.quick { 1 } else { STAGES.len() });
-            for (index, stage) in stages.filter(|(_, stage)| stage.only.is_none_or(|only| only.contains(filter))) {
-                let options = format!("{} stage={index}", stage.options);
-                machine.boot(kernel, &options).with_context(|| format!("in the {kernel} guest"))?;
-            }
+        let kernels = KERNELS.into_iter().filter(|kernel| self.kernel.as_ref().is_none_or(|wanted| wanted == kernel));
+        let skips = if self.quick { LEFT_TO_THE_HOST } else { "" };
+        let prepare = |kernel| Ok((kernel, Machine::prepare(shell, binaries, filter, skips)?));
+        let machines = kernels.map(prepare).collect::<Result<Vec<_>>>()?;
+        // Side by side, since a guest spends most of its time on one CPU, attaching hooks.
+        std::thread::scope(|threads| {
+            let runs = machines.iter().map(|(kernel, machine)| threads.spawn(|| self.run_stages(kernel, machine)));
+            Vec::from_iter(runs).into_iter().try_for_each(|run| run.join().expect("no run panics"))
+        })
+    }
+
+    fn run_stages(&self, kernel: &str, machine: &Machine) -> Result<()> {
+        let stages = STAGES.iter().enumerate().take(if self.quick { 1 } else { STAGES.len() });
+        for (index, stage) in stages.filter(|(_, stage)| stage.only.is_none_or(|only| only.contains(&self.filter))) {
+            let options = format!("{} stage={index}", stage.options);
+            machine.boot(kernel, &options).with_context(|| format!("in the {kernel} guest"))?;
         }
         Ok(())
     }
@@ -120,7 +129,7 @@ impl Machine {
         };
         eprintln!("Booting Linux {kernel} {options}");
         let mut qemu = Command::new("timeout")
-            .args(["--foreground", "40m", "qemu-system-x86_64"])
+            .args(["--foreground", "70m", "qemu-system-x86_64"])
             .args(MACHINE.split(' '))
             .arg("-kernel")
             .arg(self.image.join(format!("vmlinuz-{kernel}")))
@@ -135,7 +144,7 @@ impl Machine {
         for line in BufReader::new(qemu.stdout.take().context("qemu has no output")?).split(b'\n') {
             let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
             passed |= line == PASSED;
-            println!("{line}");
+            println!("[{kernel}] {line}");
         }
         ensure!(qemu.wait()?.success() && passed, "the tests failed");
         Ok(())

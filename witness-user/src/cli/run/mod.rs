@@ -58,7 +58,8 @@ impl Run {
         let ready: Ready = answer(&recorder)?;
 
         let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]);
+        command.args(&self.command[1..]).env_remove("WITNESS_CLAIMS_SOCKET");
+        command.envs(settings.claims_socket.as_ref().map(|path| ("AGENTRECEIPTS_SOCKET", path)));
         if let Some(invoker) = Invoker::behind_sudo()? {
             invoker.forget_sudo_ticket()?;
             invoker.impersonate(&mut command);

@@ -117,7 +117,8 @@ impl Writer<'_> {
     }
 
     fn call(&self, Checked { call, standing, why, programs, .. }: &Checked) -> Vec<String> {
-        let is_plain = *standing == Standing::Confirmed && !call.may_not_have_run() && !self.is_whole;
+        let is_plain =
+            *standing == Standing::Confirmed && !(call.may_not_have_run() && programs.is_empty()) && !self.is_whole;
         let seen = programs.iter().map(|place| claims::program_line(self.all.story.commands.at(*place), self.teller));
         let more = [self.remark(why)].into_iter().chain(seen).filter(|_| !is_plain);
         [self.claimed(call)].into_iter().chain(more).collect()
