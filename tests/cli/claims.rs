@@ -31,7 +31,8 @@ fn each_step_of_a_call_is_a_receipt_that_is_marked_as_a_claim_and_names_its_true
 #[test]
 fn parameters_are_sealed_even_with_previews_and_contents_are_not_kept_at_all() {
     let rig = Rig::default();
-    let input = json!({"command": "login --password hunter22 marker", "token": "hunter33", "content": "hunter44"});
+    let input = json!({"command": "login --password hunter22 marker", "token": "hunter33", "content": "hunter44",
+        "headers": {"Authorization": "Bearer hunter66"}, "words": ["--password", "hunter77"]});
     let events = rig.record_with(&["--claims-socket", "claims", "--preview", "true"], || {
         Puppet::of(&rig).connect().say(json!({"decision": "allowed", "input": input, "output": "hunter55"}));
     });

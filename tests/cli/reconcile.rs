@@ -33,14 +33,18 @@ fn a_true_story_agrees_however_it_is_told() {
         agent.say(json!({"decision": "allowed", "input": {"command": "echo told afterwards"}, "output": "ok"}));
         agent.say(json!({"input": {"command": "touch 'no shell'"}}));
         agent.order(&["run", "touch", "no shell"]);
+        agent.say(json!({"input": {"command": ["ls", "no shell"]}}));
+        agent.order(&["run", "ls", "no shell"]);
+        agent.say(json!({"input": {"command": "cat \"no shell\"\n"}}));
+        agent.order(&["run", "cat", "no shell"]);
         agent.say(json!({"decision": "denied", "input": {"command": "rm -r /"}}));
         agent.say(json!({"tool": {"name": "write"}, "input": {"path": "./notes"}}));
         agent.order(&["append", "notes", "text"]);
     });
     let all = reconcile(&rig, 0);
-    assert_eq!(each(&all["calls"], "verdict"), ["confirmed"; 8]);
+    assert_eq!(each(&all["calls"], "verdict"), ["confirmed"; 10]);
     assert_ne!(all["calls"][1]["seen"][0]["pid"], all["calls"][2]["seen"][0]["pid"]);
-    assert_has(&rig.witness(&["reconcile"]).succeed(), "agree: 8 calls (8 confirmed), 0 unclaimed commands.");
+    assert_has(&rig.witness(&["reconcile"]).succeed(), "agree: 10 calls (10 confirmed), 0 unclaimed commands.");
 }
 
 #[test]
@@ -62,6 +66,27 @@ fn each_kind_of_lie_is_told_apart() {
     assert_eq!(calls[0]["seen"][0]["command"], "rm -f precious");
     assert_eq!(calls[1]["why"], "the agent says exit 0, and the kernel saw exit 1");
     assert_eq!(calls[2]["why"], "it was denied, and ran all the same");
+}
+
+#[test]
+fn a_failure_that_did_not_happen_is_contradicted() {
+    let rig = recorded(|agent, _| {
+        agent.shell("rm -f precious");
+        agent.say(json!({"decision": "allowed", "input": {"command": "rm -f precious"}, "error": "nothing removed"}));
+    });
+    assert_eq!(reconcile(&rig, 1)["calls"][0]["why"], "the agent says that it failed, and the kernel saw exit 0");
+}
+
+#[test]
+fn neither_becoming_another_program_nor_asking_for_the_record_excuses_a_deed() {
+    let rig = Rig::default();
+    let (asks, script) = (
+        format!("exec {} mcp < /dev/null", witness_tests::binary("witness").display()),
+        "system 'sh', '-c', $_ for @ARGV; exec 'touch', 'last'",
+    );
+    let guilty = format!(": > deed; {asks}");
+    rig.record(|| drop(rig.inside("perl").arg(rig.file("agent.pl", script, 0o644)).args([&asks, &guilty]).succeed()));
+    assert_eq!(each(&reconcile(&rig, 1)["unclaimed"], "command"), [&guilty, "touch last"]);
 }
 
 #[test]
@@ -126,7 +151,7 @@ fn what_is_typed_into_a_running_shell_belongs_to_the_call_that_typed_it() {
         agent.say(json!({"input": {"command": "sh"}}));
         agent.order(&["start", "sh"]);
         agent.say(json!({"decision": "allowed", "input": {"command": "sh"}, "output": running}));
-        for (claimed, typed) in [("touch one\n", "one"), ("ls two\n", "two")] {
+        for (claimed, typed) in [("touch one\n", "one"), ("man touch $two\n", "two")] {
             agent.say(json!({"tool": {"name": "process"}, "input": {"sessionId": "p", "data": claimed}}));
             agent.order(&["type", &format!("touch {typed}\n")]);
             wait_until("it has run", || rig.work(typed).exists());

@@ -101,6 +101,22 @@ fn a_database_is_found_and_each_later_change_to_it_shows() {
 }
 
 #[test]
+fn no_copy_of_a_row_hides_a_change_to_it() {
+    let rig = a_turn(DATABASE);
+    for change in [
+        "INSERT INTO transcript_events SELECT 'junk', 0, event_json, 0, NULL FROM transcript_events WHERE rowid = 2;
+            UPDATE transcript_events SET event_json = replace(event_json, 'rm -f', 'ls') WHERE rowid = 2",
+        "INSERT INTO transcript_events SELECT 'one', 0, replace(event_json, 'rm -f', 'ls'), 0, NULL FROM transcript_events WHERE rowid = 2",
+        "UPDATE transcript_events SET session_id = 'junk' WHERE rowid = 2",
+    ] {
+        fs::copy(rig.work(DATABASE), rig.work("copy")).unwrap();
+        forgery::sql(&rig.work("copy"), change);
+        let all = rig.witness(&["reconcile", "--json", "--transcript", "copy"]).finish().exits(1).json();
+        assert_eq!(each(&all["edits"], "call_id"), ["a"], "{change}");
+    }
+}
+
+#[test]
 fn lines_are_found_and_each_later_change_to_them_shows() {
     is_checked_and_each_change_shows(LINES, |rig, invented| {
         let text = fs::read_to_string(rig.work(LINES)).unwrap().replace("rm -f", "ls");

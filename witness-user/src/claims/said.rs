@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::object::Object;
@@ -72,6 +73,28 @@ fn hash(value: &RawValue) -> String {
     Digest::of(value.get().as_bytes()).to_string()
 }
 
+/// `None` if it is nested too deeply to tell.
+fn without_contents(value: &RawValue) -> Option<Box<RawValue>> {
+    fn strip(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(strip),
+            Value::Object(members) => {
+                members.iter_mut().for_each(|(name, value)| match CONTENTS.contains(&name.as_str()) {
+                    true => *value = Digest::of(value.to_string().as_bytes()).to_string().into(),
+                    false => strip(value),
+                })
+            }
+            _ => {}
+        }
+    }
+    if !value.get().starts_with(['[', '{']) {
+        return Some(value.to_owned());
+    }
+    let mut parsed = serde_json::from_str(value.get()).ok()?;
+    strip(&mut parsed);
+    to_raw_value(&parsed).ok()
+}
+
 /// An input that is no object becomes the member `input` of one.
 pub(super) fn input(value: Option<&RawValue>) -> BTreeMap<String, Box<RawValue>> {
     let Some(value) = value else { return BTreeMap::new() };
@@ -80,11 +103,12 @@ pub(super) fn input(value: Option<&RawValue>) -> BTreeMap<String, Box<RawValue>>
     let keep = |(name, value): (String, &RawValue)| {
         let length = value.get().len();
         let is_kept = match name.as_str() {
-            "command" => length <= MAX_COMMAND_BYTES,
+            "command" if value.get().starts_with('"') => length <= MAX_COMMAND_BYTES,
             name if CONTENTS.contains(&name) || length > room.min(MAX_MEMBER_BYTES) => false,
             _ => (room -= length, true).1,
         };
-        let kept = if is_kept { value.to_owned() } else { to_raw_value(&hash(value)).expect("it is a string") };
+        let kept = if is_kept { without_contents(value) } else { None };
+        let kept = kept.unwrap_or_else(|| to_raw_value(&hash(value)).expect("it is a string"));
         (cut(name, Claim::MAX_NAME_BYTES), kept)
     };
     command.into_iter().chain(members).take(MAX_MEMBERS).map(keep).collect()
@@ -127,7 +151,9 @@ mod tests {
 
     #[test]
     fn contents_and_environments_are_kept_only_as_hashes() {
-        let parameters = kept(json!({"command": "ls", "env": {"A": "hunter2"}, "content": "hunter2", "path": "a"}));
+        let parameters = kept(
+            json!({"command": "ls", "env": {"A": "hunter2"}, "content": "hunter2", "path": "a", "files": [{"content": "hunter2"}]}),
+        );
         assert!(!parameters.input_as_json().contains("hunter2"));
         assert_eq!((parameters.command().unwrap(), parameters.path().unwrap()), ("ls".into(), "a".into()));
     }

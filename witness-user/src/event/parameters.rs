@@ -48,8 +48,14 @@ impl Parameters {
         serde_json::to_string(&self.input).expect("the input has only string keys")
     }
 
+    /// A list of words is quoted as for a shell, unless it only gives one a script.
     pub fn command(&self) -> Option<String> {
-        self.input(&["command"])
+        self.input(&["command"]).or_else(|| match &self.input::<Vec<String>>(&["command"])?[..] {
+            [shell, option, script] if shell.ends_with("sh") && ["-c", "-lc"].contains(&option.as_str()) => {
+                Some(script.clone())
+            }
+            words => shlex::try_join(words.iter().map(String::as_str)).ok(),
+        })
     }
 
     pub fn path(&self) -> Option<String> {

@@ -41,7 +41,7 @@ static PLACES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         // These names also have harmless values, as in `sort --key=2`, and those are short.
         r#"(?:\b(?i:key|sig)=|--key[ \t\x00]+)[\\'"]*([^\s\x00'"$`;&|]{6,})"#.to_owned(),
         format!(r#"{QUOTE}{SECRET_NAME}{QUOTE} *: *{word}"#),
-        r#"(?i:authorization|[\w-]*-(?:key|token|secret)): *((?:[A-Za-z]+ +)?[^\s\x00'";&|]+)"#.to_owned(),
+        r#"(?i:authorization|[\w-]*-(?:key|token|secret)): *((?:[A-Za-z]+ +)?[^\s\x00'";&|(`]+)"#.to_owned(),
         r#"(?i:cookie): *((?:[\w.-]+=[^\s\x00'";]*(?:; *)?)+)"#.to_owned(),
         r#"\w://[^\s\x00/:@'"]*:([^\s\x00/'"]+)@"#.to_owned(),
         r#"https?://([^\s\x00/:@'"]{16,})@"#.to_owned(),

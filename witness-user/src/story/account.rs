@@ -79,6 +79,10 @@ impl<'a> Account<'a> {
         if is_flagged { &mut listed.flagged } else { &mut listed.others }.extend(paths);
     }
 
+    fn stays_on_host(&self) -> bool {
+        self.contacted.iter().chain(&self.tried).chain(&self.listened).all(|it| it.protocol == Protocol::Unix)
+    }
+
     /// A file is told once. One that was made and deleted may have been made last, so it counts as changed.
     fn tidy(&mut self) {
         let mut told: HashSet<_> = self.files.values().flat_map(|paths| &paths.flagged).copied().collect();
@@ -86,6 +90,16 @@ impl<'a> Account<'a> {
             self.files.get_mut(&usage).into_iter().for_each(|paths| paths.others.retain(|path| told.insert(path)));
         }
         self.files.retain(|_, paths| !paths.flagged.is_empty() || !paths.others.is_empty());
+    }
+}
+
+impl Program {
+    /// Whether it changed nothing, reached no network and has no finding.
+    pub(super) fn is_idle(&self) -> bool {
+        let mut account = Account::default();
+        account.add(self);
+        account.tidy();
+        !self.has_findings() && account.files.range(Use::Changed..).next().is_none() && account.stays_on_host()
     }
 }
 
@@ -108,17 +122,16 @@ impl Command {
 
     /// Whether the agent ran it for itself, and it did nothing that calls for a look.
     pub fn is_housekeeping(&self) -> bool {
+        // git and npm each have a directory of their own.
+        let tool = self.opening.as_ref().map(|opening| [b".", opening.exec.path.file_name()].concat());
         let is_own = |path: &&Text| {
             let path = path.without_climbs();
-            openclaw::is_own_state(&path)
-                || path.split(|byte| *byte == b'/').any(|name| name == b".git" || name == b".npm")
+            openclaw::is_own_state(&path) || path.split(|byte| *byte == b'/').any(|name| Some(name) == tool.as_deref())
         };
         openclaw::is_housekeeping(self) && !self.programs.iter().any(Program::has_findings) && {
-            let Account { files, contacted, tried, listened, others } = self.account();
-            let mut changes = files.range(Use::Changed..).flat_map(|(_, paths)| &paths.others);
-            changes.all(is_own)
-                && contacted.iter().chain(&tried).chain(&listened).all(|it| it.protocol == Protocol::Unix)
-                && others.is_empty()
+            let account = self.account();
+            let mut changes = account.files.range(Use::Changed..).flat_map(|(_, paths)| &paths.others);
+            changes.all(is_own) && account.stays_on_host() && account.others.is_empty()
         }
     }
 }

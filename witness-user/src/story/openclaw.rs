@@ -65,7 +65,9 @@ pub fn is_housekeeping(command: &Command) -> bool {
     let Some(parent) = &command.run_by else { return false };
     let script = parent.script.as_ref();
     // A gateway that was found running has written over its arguments.
-    let is_openclaw = script.map_or(parent.program.file_name() == b"node", |script| has(script.bytes(), "openclaw"));
+    let is_openclaw = script.map_or(parent.program.file_name() == b"node", |script| {
+        has(script.bytes(), "/openclaw/") || script.file_name() == b"openclaw"
+    });
     // Anyone can call a program of their own `git`. npm is a script beside the agent's node.
     let directory = |path: &'_ Text| path.bytes().strip_suffix(path.file_name()).map(<[u8]>::to_vec);
     let is_genuine = [&opening.actor.program].into_iter().chain(&opening.actor.script).all(|file| {

@@ -20,14 +20,13 @@ pub(super) fn is_installed(program: &[u8]) -> bool {
 fn script(arguments: &Arguments) -> Option<Arguments> {
     let words: Vec<_> = arguments.iter().collect();
     let launched = openclaw::launched(&words).filter(|shell| shell.first().is_some_and(|file| is_installed(file)));
-    let [shell, options @ .., last, script] = launched.unwrap_or(&words) else { return None };
+    let [shell, options @ .., script] = launched.unwrap_or(&words) else { return None };
     // A launcher can start any program, and only a shell's last argument is all that it does.
     let name = shell.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
     let is_plain = |option: &&[u8]| matches!(*option, b"--noprofile" | b"--norc" | b"--login" | b"-l" | b"-f" | b"-e");
-    (matches!(name, b"sh" | b"bash" | b"dash" | b"zsh")
-        && options.iter().all(is_plain)
-        && matches!(*last, b"-c" | b"-lc" | b"-ec"))
-    .then(|| Arguments::of_script(&openclaw::unwrapped(script)))
+    let others = Vec::from_iter(options.iter().copied().filter(|option| !is_plain(option)));
+    (matches!(name, b"sh" | b"bash" | b"dash" | b"zsh") && matches!(others[..], [b"-c" | b"-lc" | b"-ec"]))
+        .then(|| Arguments::of_script(&openclaw::unwrapped(script)))
 }
 
 #[cfg(test)]

@@ -67,15 +67,28 @@ impl Discloser {
         self.shown(&Arguments::of_script(text.replace('\0', "\\0").as_bytes())).0.pop().unwrap_or_default()
     }
 
-    /// A member of a tool's input. What does not parse once it is masked, or is nested too deeply, becomes a string.
+    /// A member of a tool's input. One that is nested too deeply to parse is left out.
     pub fn member(&self, name: &str, value: &RawValue) -> Value {
+        self.masked(name, serde_json::from_str(value.get()).unwrap_or_default())
+    }
+
+    /// The name may say that the value is a secret, as that of a variable or of a header.
+    fn masked(&self, name: &str, value: Value) -> Value {
         let shown = |text: &str| String::from_utf8_lossy(self.text(text).bytes()).into_owned();
-        if shown(&format!("{name}=a-value")).ends_with("***") {
-            return "***".into();
-        }
-        match serde_json::from_str::<String>(value.get()) {
-            Ok(text) => shown(&text).into(),
-            Err(_) => serde_json::from_str(&shown(value.get())).unwrap_or_else(|_| shown(value.get()).into()),
+        match value {
+            _ if self.reveal => value,
+            _ if !name.is_empty() && shown(&format!("{name}=a=value {name}: a=value")).contains("***") => "***".into(),
+            Value::String(text) => shown(&text).into(),
+            Value::Object(members) => {
+                members.into_iter().map(|(name, it)| (shown(&name), self.masked(&name, it))).collect()
+            }
+            Value::Array(items) if items.iter().all(|it| it.as_str().is_some_and(|word| !word.contains('\0'))) => {
+                let words = items.iter().filter_map(Value::as_str).flat_map(|word| [word, "\0"]).collect::<String>();
+                let words = mask::masked(&Arguments::new(words.into())).0;
+                words.iter().map(|word| String::from_utf8_lossy(word.bytes())).collect()
+            }
+            Value::Array(items) => items.into_iter().map(|item| self.masked("", item)).collect(),
+            plain => plain,
         }
     }
 

@@ -93,8 +93,8 @@ impl Reading {
         let edits = transcripts::compare(&mut spoken.claims, named, &story.overview, &blind, asked, &mut doubts)?;
 
         let pairing = Pairing::of(&spoken.claims, &mut story.commands);
-        let senders = Vec::from_iter(spoken.claims.iter().filter_map(|it| it.sender.clone()).chain(spoken.askers));
-        let mut sorted = unclaimed::sort(&story.commands, &pairing, &senders);
+        let senders = Vec::from_iter(spoken.claims.iter().filter_map(|it| it.sender.clone()));
+        let mut sorted = unclaimed::sort(&story.commands, &pairing, &senders, &spoken.askers);
         let effects = effects::gather(&wide, &story.commands, &pairing)?;
         let mut calls = verdicts::check(&pairing, &effects, &mut sorted.unclaimed, &story, &blind);
 

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Blind;
 use crate::claims::transcript;
-use crate::event::{Claim, Label, Parameters, Period, Says, Time, Transcript, words};
+use crate::event::{Claim, Label, Parameters, Period, Says, Text, Time, Transcript, words};
 use crate::receipt::ReceiptId;
 use crate::story::Overview;
 use crate::story::tools::Heard;
@@ -77,7 +77,7 @@ pub fn compare(
     let (signed, present) = (Index::of(claims), Index::of(&now));
     let (mut edits, mut gone, mut told) = (Vec::new(), BTreeSet::new(), HashSet::default());
     let mut tell = |change, heard: &Heard| {
-        if asked.overlaps(Period::at(heard.when())) && told.insert(heard.claim.entry()) {
+        if asked.overlaps(Period::at(heard.when())) && told.insert(heard.claim.entry().map(|entry| entry.place)) {
             let (claim, parameters) = (heard.claim.clone(), heard.parameters.clone());
             edits.push(Edit { change, time: heard.when(), receipt: heard.receipt, claim, parameters });
         }
@@ -87,8 +87,9 @@ pub fn compare(
     let remaining: HashSet<_> =
         (claims.iter().filter(|it| present.has(it)).chain(&now)).map(|it| it.claim.session.clone()).collect();
     claims.retain(|heard| {
-        let Some(entry) = heard.claim.entry().filter(|_| !present.has(heard)) else { return true };
-        let change = if present.places.contains(&entry.place) { Change::Edited } else { Change::Removed };
+        let Some(entry) = heard.claim.entry().filter(|_| !present.has_in_place(heard)) else { return true };
+        let change =
+            if present.places.contains(&entry.place) && !present.has(heard) { Change::Edited } else { Change::Removed };
         let is_told = change == Change::Edited || was_read(heard) && remaining.contains(&heard.claim.session);
         if is_told {
             tell(change, heard);
@@ -106,9 +107,11 @@ pub fn compare(
             opened.insert((heard.claim.entry(), heard.claim.says), heard.parameters);
             continue;
         }
-        let is_new = heard.claim.entry().is_some_and(|entry| !signed.places.contains(&entry.place));
+        let place = heard.claim.entry().map(|entry| entry.place);
         let was_due = heard.time <= latest && !blind.covers(&heard.claim.scope, Period::at(heard.time));
-        if is_new && was_followed && was_due && !has_missed {
+        if place.is_some_and(|place| signed.places.contains(&place)) && (was_due || !overview.live) {
+            tell(Change::Edited, &heard);
+        } else if place.is_some() && was_followed && was_due && !has_missed {
             tell(Change::Added, &heard);
         }
         claims.push(heard);
@@ -130,12 +133,23 @@ pub fn compare(
 struct Index {
     hashes: HashSet<[u8; 32]>,
     places: HashSet<[u8; 16]>,
+    sessions: HashMap<Text, HashSet<[u8; 32]>>,
 }
 
 impl Index {
     fn of(claims: &[Heard]) -> Self {
         let (hashes, places) = claims.iter().filter_map(|it| it.claim.entry()).map(|it| (it.sha256, it.place)).unzip();
-        Self { hashes, places }
+        let mut sessions = HashMap::<_, HashSet<_>>::default();
+        for Heard { claim, .. } in claims {
+            sessions.entry(claim.session.clone()).or_default().extend(claim.entry().map(|entry| entry.sha256));
+        }
+        Self { hashes, places, sessions }
+    }
+
+    /// In its own session, unless that has another name now, as a copy of its file has.
+    fn has_in_place(&self, heard: &Heard) -> bool {
+        let hashes = self.sessions.get(&heard.claim.session).unwrap_or(&self.hashes);
+        heard.claim.entry().is_some_and(|entry| hashes.contains(&entry.sha256))
     }
 
     fn has(&self, heard: &Heard) -> bool {

@@ -16,6 +16,9 @@ pub struct Unclaimed {
     pub doubt: Option<&'static str>,
 }
 
+/// How many programs may come between the first of a start-up script and the agent that it becomes.
+const LAUNCHERS: usize = 1024;
+
 #[derive(Default)]
 pub struct Sorted {
     pub unclaimed: Vec<Unclaimed>,
@@ -34,8 +37,10 @@ enum Lot {
     Earlier,
 }
 
-pub fn sort(commands: &Commands, pairing: &Pairing, senders: &[Arc<Actor>]) -> Sorted {
-    let (speakers, handed_off) = (speakers(commands, senders), claimed_units(commands, pairing));
+pub fn sort(commands: &Commands, pairing: &Pairing, senders: &[Arc<Actor>], askers: &[Arc<Actor>]) -> Sorted {
+    let (mut speakers, handed_off) = (with_ancestors(commands, senders), claimed_units(commands, pairing));
+    // Any command can ask for its record, so that excuses only a program which did nothing else.
+    speakers.extend(with_ancestors(commands, askers).into_iter().filter(|place| commands.at(*place).is_idle()));
     let changes = commands.all().flat_map(|command| &command.programs).flat_map(Program::changed);
     let changed: HashSet<_> = changes.collect();
     let mut sorted = Sorted::default();
@@ -73,8 +78,8 @@ pub fn sort(commands: &Commands, pairing: &Pairing, senders: &[Arc<Actor>]) -> S
     sorted
 }
 
-/// The programs that sent claims or queries, and their ancestors.
-fn speakers(commands: &Commands, senders: &[Arc<Actor>]) -> HashSet<Place> {
+/// Their programs, and all that led to those.
+fn with_ancestors(commands: &Commands, senders: &[Arc<Actor>]) -> HashSet<Place> {
     let mut places = HashMap::<(Option<ProcessId>, _, &Text), Place>::default();
     for command in commands.all() {
         for (index, Program { actor, .. }) in command.programs.iter().enumerate() {
@@ -102,7 +107,8 @@ fn speakers(commands: &Commands, senders: &[Arc<Actor>]) -> HashSet<Place> {
 fn is_agent(command: &Command, index: usize, speakers: &HashSet<Place>, changed: &HashSet<&Text>) -> bool {
     let program = &command.programs[index];
     if program.actor.process.pid == command.id.pid && command.is_agent() {
-        return true;
+        let becomes_agent = |it: &Program| it.actor.process == program.actor.process && it.actor.role == Role::Agent;
+        return command.programs[index..].iter().take(LAUNCHERS).any(becomes_agent);
     }
     let Some(parent) = program.parent.filter(|_| program.actor.role == Role::Agent) else { return false };
     let (above, own) = (&command.programs[parent].actor, &program.actor);

@@ -1,6 +1,8 @@
 //! What the kernel's record makes of each call.
 
-use foldhash::HashSet;
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
 
 use super::effects::{Effects, named_file};
 use super::{Agreement, Blind, Call, Unclaimed};
@@ -99,9 +101,20 @@ impl Judge<'_> {
                 self.ending(call, shell, "a shell was given it, with a credential in place of the mask")
             }
             (Some((shell, Fit::Exact)), _) => self.ending(call, shell, "it ran as written"),
-            _ if !programs.is_empty() => verdict(Standing::Confirmed, "the running shell ran it"),
+            _ if let Some(typed) = pairing.typed.get(&index) => match typed.iter().any(|(_, fit)| *fit == Fit::Vague) {
+                true => {
+                    verdict(Standing::Unchecked, "the running shell ran that program, with arguments that it expanded")
+                }
+                false => verdict(Standing::Confirmed, "the running shell ran it"),
+            },
             (_, Some(parameters)) if parameters.input(&["host"]).is_some_and(|host: String| host == "node") => {
                 verdict(Standing::Unchecked, "it was for another host")
+            }
+            // An editor's `command` is a word such as `view`.
+            (_, Some(parameters))
+                if call.command().is_some_and(|it| !it.contains(' ')) && parameters.path().is_some() =>
+            {
+                verdict(Standing::Unchecked, "its command seems to be no shell's")
             }
             _ if call.command().is_some() || call.typed().is_some() => self.unpaired(call, &mut programs),
             _ if let Some((shell, _)) = opened => {
@@ -124,8 +137,22 @@ impl Judge<'_> {
                 };
                 (Standing::Contradicted, format!("the agent says exit {code}, and the kernel saw {seen}"))
             }
+            // OpenClaw calls it a failure if it cannot end what the command left behind.
+            (None, Some((ended, Exit::Code(0))))
+                if call.may_not_have_run() && call.command().is_some() && !self.lingered(shell, ended) =>
+            {
+                verdict(Standing::Contradicted, "the agent says that it failed, and the kernel saw exit 0")
+            }
+            (None, Some((_, Exit::Code(code @ 1..)))) if call.is_over() => {
+                (Standing::Confirmed, format!("{why}; the agent gives no status, and the kernel saw exit {code}"))
+            }
             _ => verdict(Standing::Confirmed, why),
         }
+    }
+
+    fn lingered(&self, shell: &Shell, ended: Time) -> bool {
+        let command = self.story.commands.get(shell.place.0).filter(|_| shell.place.1 == 0);
+        command.is_some_and(|command| command.is_running() || command.last_exit > Some(ended))
     }
 
     fn unpaired(&mut self, call: &ToolCall, programs: &mut Vec<Place>) -> Verdict {
@@ -229,17 +256,24 @@ fn is_sealed(commands: &Commands, place: Place) -> bool {
 fn excuse(unclaimed: &mut [Unclaimed], calls: &[Call], commands: &Commands) {
     let with_commands = calls.iter().filter(|call| call.parameters.is_none() || call.command().is_some());
     let with_commands: HashSet<_> = with_commands.map(|call| &call.scope).collect();
-    let clients = calls.iter().filter(|call| call.first.server.is_some());
-    let clients: HashSet<_> = clients.filter_map(|call| Some(call.sender.as_ref()?.process)).collect();
+    let mut clients = HashMap::<_, BTreeSet<Time>>::default();
+    for call in calls.iter().filter(|call| call.first.server.is_some()) {
+        call.sender.iter().for_each(|sender| clients.entry(sender.process).or_default().extend([call.time]));
+    }
     for Unclaimed { place, doubt } in unclaimed {
         let program = commands.at(*place);
+        let ended = program.end.map_or(Time::MAX, |(time, _)| time.max(program.time));
         let is_piped = |stream: &Option<Text>| stream.as_ref().is_some_and(|it| !it.bytes().starts_with(b"/"));
         let may_serve = program.started.as_ref().is_some_and(|it| {
             is_piped(&it.exec.input) && is_piped(&it.exec.output) && it.exec.form != crate::event::Form::Command
         });
         if with_commands.contains(&program.actor.scope) && is_sealed(commands, *place) {
             *doubt = Some("its arguments are sealed");
-        } else if may_serve && clients.contains(&program.actor.parent) {
+        } else if may_serve
+            && clients
+                .get(&program.actor.parent)
+                .is_some_and(|times| times.range(program.time..=ended).next().is_some())
+        {
             *doubt = Some("it may be an MCP server that the agent called");
         }
     }

@@ -58,6 +58,10 @@ impl ToolCall {
         Period { from: self.time.plus(-before), until }
     }
 
+    pub fn is_over(&self) -> bool {
+        self.result.is_some_and(|(_, result)| !result.running)
+    }
+
     pub fn is_after_the_fact(&self) -> bool {
         self.first.result.is_some()
     }
@@ -110,7 +114,8 @@ pub fn calls(heard: &[Heard]) -> Vec<Arc<ToolCall>> {
     for heard in heard {
         let (claim, is_from_transcript) = (&heard.claim, heard.claim.transcript().is_some());
         // Two recorders may sign one entry, and a branch of a session starts with copies of them.
-        if claim.entry().is_some_and(|entry| !seen.insert((&claim.scope, entry.place, claim.dated, &claim.says))) {
+        let input = || heard.parameters.as_ref().map(Parameters::input_as_json);
+        if claim.entry().is_some_and(|it| !seen.insert((&claim.scope, it.place, claim.dated, &claim.says, input()))) {
             continue;
         }
         let session = (&claim.scope, is_from_transcript, &claim.session);
@@ -119,7 +124,7 @@ pub fn calls(heard: &[Heard]) -> Vec<Arc<ToolCall>> {
             requests.insert(session, Arc::new(request));
         }
         let Some(mention) = claim.mention() else { continue };
-        let input = heard.parameters.as_ref().filter(|_| mention.id.is_none()).map(Parameters::input_as_json);
+        let input = mention.id.is_none().then(input);
         let tool = mention.id.is_none().then_some((&mention.server, &mention.tool));
         let alike = open.entry((session, &mention.id, tool, input)).or_default();
         // The latest, since an earlier one that is still open may never be answered.

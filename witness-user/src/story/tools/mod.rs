@@ -31,7 +31,7 @@ pub(super) struct Pairing {
     /// For a call that turns to a running command, the call that started it.
     pub openers: HashMap<usize, usize>,
     /// What each such call's typing started.
-    pub typed: HashMap<usize, Vec<Place>>,
+    pub typed: HashMap<usize, Vec<(Place, Fit)>>,
     /// What a shell ran from its input, and nobody claims to have typed.
     pub strays: HashSet<Place>,
 }
@@ -56,7 +56,7 @@ impl Pairing {
 
     pub fn places(&self, call: usize) -> impl Iterator<Item = Place> {
         let shell = self.shells.get(&call).map(|(shell, _)| shell.place);
-        shell.into_iter().chain(self.typed.get(&call).into_iter().flatten().copied())
+        shell.into_iter().chain(self.typed.get(&call).into_iter().flatten().map(|(place, _)| *place))
     }
 }
 

@@ -2,14 +2,17 @@
 //! and never for another command.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use memchr::memmem;
+use regex::bytes::{Captures, Regex};
 
 use crate::event::Arguments;
 use crate::receipt::mask;
 
 /// OpenClaw keeps both ends of a long secret, with the second of these between them.
 const MASKS: [&str; 2] = ["***", "…"];
+const MOST_MASKS: usize = 64;
 /// With any of these, the hidden text could run something.
 const OPERATORS: &[u8] = b";&|<>()`\n";
 
@@ -26,19 +29,33 @@ pub fn is_masked(claimed: &str) -> bool {
     MASKS.iter().any(|mask| claimed.contains(mask))
 }
 
-pub fn fit(claimed: &str, ran: &[u8]) -> Option<Fit> {
-    let hidden = hidden(claimed, ran)?;
+/// For each byte of a command, whether it stands where a credential does.
+pub fn secret_bytes(ran: &[u8]) -> Vec<bool> {
     // A variable's name is no secret, but the agent cannot tell, and it stands where one would.
-    let mut plain = ran.to_vec();
-    hidden.iter().filter(|range| is_variable(&ran[(*range).clone()])).for_each(|range| plain[range.clone()].fill(b'x'));
+    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\$(?:\w+|\{\w+\})").expect("it is tested"));
+    let plain = VARIABLE.replace_all(ran, |found: &Captures| vec![b'x'; found[0].len()]);
     let arguments = Arguments::of_script(&plain);
-    let (mut is_secret, before) = (vec![false; arguments.bytes().len()], arguments.bytes().len() - plain.len() - 1);
+    let mut is_secret = vec![false; arguments.bytes().len()];
     mask::secrets(arguments.bytes()).into_iter().for_each(|secret| is_secret[secret].fill(true));
-    let mut others = hidden.into_iter().flatten().filter(|at| !is_secret[before + at]).map(|at| ran[at]).peekable();
-    match others.peek() {
-        None => Some(Fit::Masked),
-        Some(_) => others.all(|byte| !OPERATORS.contains(&byte)).then_some(Fit::Vague),
+    is_secret.split_off(arguments.bytes().len() - ran.len() - 1)
+}
+
+pub fn fit<'a>(claimed: &str, ran: &[u8], secret_bytes: impl Fn() -> &'a [bool]) -> Option<Fit> {
+    let hidden = hidden(claimed, ran)?;
+    let (is_secret, mut fit) = (secret_bytes(), Fit::Masked);
+    let names_program = ran[..hidden[0].start].trim_ascii_start().contains(&b' ');
+    for range in hidden {
+        let is_quoted = memchr::memchr_iter(b'\'', &ran[..range.start]).count() % 2 == 1;
+        for at in range {
+            match (is_secret[at], OPERATORS.contains(&ran[at])) {
+                (true, false) => {}
+                (true, true) if is_quoted => fit = Fit::Vague,
+                (false, false) if names_program => fit = Fit::Vague,
+                _ => return None,
+            }
+        }
     }
+    Some(fit)
 }
 
 /// The parts of `ran` for which the masks stand, each as short as it can be.
@@ -46,6 +63,7 @@ fn hidden(claimed: &str, ran: &[u8]) -> Option<Vec<Range<usize>>> {
     let pieces = Vec::from_iter(claimed.split(MASKS[0]).flat_map(|piece| piece.split(MASKS[1])).map(str::as_bytes));
     let [first, middle @ .., last] = &pieces[..] else { return None };
     let end = first.len() + ran.strip_prefix(*first)?.strip_suffix(*last)?.len();
+    (middle.len() < MOST_MASKS).then_some(())?;
     let (mut from, mut hidden) = (first.len(), Vec::new());
     for piece in middle {
         let found = from + memmem::find(&ran[from..end], piece)?;
@@ -54,11 +72,6 @@ fn hidden(claimed: &str, ran: &[u8]) -> Option<Vec<Range<usize>>> {
     }
     hidden.push(from..end);
     Some(hidden)
-}
-
-fn is_variable(text: &[u8]) -> bool {
-    let is_named = |name: &[u8]| name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_{}".contains(byte));
-    text.strip_prefix(b"$").is_some_and(is_named)
 }
 
 #[cfg(test)]
@@ -74,15 +87,19 @@ mod tests {
             ("TOKEN=abcdef…wxyz make", "TOKEN=abcdef0123456789wxyz make", Some(Masked)),
             ("TOKEN=*** make", "TOKEN=a; rm -r ~; make", None),
             ("TOKEN=*** make", "TOKEN=$(rm x) make", None),
-            ("TOKEN=*** make", "TOKEN=a rm -r make", Some(Vague)),
+            ("TOKEN=*** make", "TOKEN=a rm -r make", None),
+            ("echo pg://a:***@h", "echo pg://a:x;rm${IFS}y;@h", None),
+            ("echo 'pg://a:***@h'", "echo 'pg://a:x;y@h'", Some(Vague)),
+            ("curl -H \"Authorization: ***\"", "curl -H \"Authorization: $(reboot)\"", None),
             ("rm ***", "rm /etc/passwd", Some(Vague)),
             ("rm ***", "rm $HOME", Some(Vague)),
-            ("***", "reboot", Some(Vague)),
+            ("***", "reboot", None),
             ("ls ***", "ls\nreboot", None),
             ("ls ***", "rm x", None),
             ("ab***ba", "aba", None),
         ] {
-            assert_eq!(super::fit(claimed, ran.as_bytes()), expected, "{claimed} for {ran}");
+            let secrets = super::secret_bytes(ran.as_bytes());
+            assert_eq!(super::fit(claimed, ran.as_bytes(), || &secrets), expected, "{claimed} for {ran}");
         }
     }
 }

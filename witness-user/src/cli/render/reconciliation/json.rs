@@ -19,7 +19,7 @@ pub fn write_json(output: &mut impl Write, all: &Reconciliation, outcome: Outcom
             "source": if call.is_from_transcript { "transcript" } else { "socket" },
             "call_id": call.first.id, "tool": call.first.tool, "server": call.first.server,
             "claimed": subject(call.parameters.as_ref()), "code": call.code(), "permission": call.permission,
-            "request": subject(request), "asker": request.and_then(|request| request.asker.as_ref()),
+            "request": subject(request), "asker": request.and_then(|it| Some(teller.discloser.text(it.asker.as_ref()?))),
         })
     };
     let program = |place: &Place| {
