@@ -256,6 +256,10 @@ fn witness_tampering() {
 fn every_rule_has_a_test_here() {
     for rule in Events::parse(&Rig::default().witness(&["rules", "list", "--json"]).succeed()).field("name") {
         let test = format!("fn {}()", rule.as_str().unwrap().replace('-', "_"));
-        assert!(include_str!("built_in_rules.rs").contains(&test), "{rule}");
+        let of_charter = [include_str!("charter.rs"), include_str!("pause.rs")].concat();
+        assert!(
+            include_str!("built_in_rules.rs").contains(&test) || of_charter.contains(&format!(".found({rule})")),
+            "{rule}"
+        );
     }
 }

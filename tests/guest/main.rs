@@ -4,6 +4,7 @@ mod account;
 mod clock;
 mod doctor;
 mod hand_offs;
+mod pause;
 mod power;
 mod service;
 mod sudo;

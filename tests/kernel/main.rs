@@ -1,6 +1,7 @@
 //! Real processes under the real probes. These run on the host, and again in each guest on both sets of hooks.
 
 mod arguments;
+mod block;
 mod changes;
 mod compat;
 mod findings;

@@ -24,12 +24,14 @@ fn shells_given(events: &Events, command: &str) -> Events {
         .such(|exec| exec["argv"].as_array().unwrap().last().and_then(Value::as_str).is_some_and(is_given))
 }
 
-fn everything_is_on_the_record(mode: &str) {
+fn converse(rig: &Rig, mode: &str) {
+    let mut run = rig.command(provided("WITNESS_SHARED").join("openclaw/rig/run.sh"));
+    run.arg(provided("WITNESS_OPENCLAW")).arg(mode).env("MODE", mode).env("CGROUP", rig.cgroup.path()).succeed();
+}
+
+fn everything_is_on_the_record(mode: &str) -> Rig {
     let (rig, work) = (Rig::default(), provided("WITNESS_OPENCLAW"));
-    let events = rig.record(|| {
-        let mut run = rig.command(provided("WITNESS_SHARED").join("openclaw/rig/run.sh"));
-        run.arg(&work).arg(mode).env("MODE", mode).env("CGROUP", rig.cgroup.path()).succeed();
-    });
+    let events = rig.record(|| converse(&rig, mode));
     assert!(events.kind("gap").is_empty());
 
     assert_eq!(rig.witness(&["replay"]).succeed(), "identical\n");
@@ -49,6 +51,27 @@ fn everything_is_on_the_record(mode: &str) {
     the_morning_after(&rig, &work.join("home").display().to_string());
     the_story_is_true(&rig);
     each_change_to_the_story_shows(&rig, &work.join("home/.openclaw/agents/main/agent/openclaw-agent.sqlite"));
+    rig
+}
+
+fn a_suggested_charter_fits_the_next_run(first: &Rig, mode: &str) {
+    let draft = first.witness(&["rules", "suggest", "--since", "7d"]).succeed();
+    assert!(draft.lines().count() <= 60 && !draft.contains("scopes"), "{draft}");
+    let rig = Rig::default();
+    rig.file("rules", &draft.replace("[charter.programs]", "[charter.programs]\nresponse = 'block'"), 0o644);
+    assert_eq!(first.witness(&["replay", "--rules"]).arg(rig.work("rules")).succeed(), "");
+    let events = rig.record_with(&["--rules", "rules"], || {
+        converse(&rig, mode);
+        assert!(rig.log(&["--kind", "breach"]).is_empty(), "{draft}{:?}", rig.log(&["--kind", "breach"]));
+        witness_tests::own_network();
+        rig.shell("id; curl -s http://127.0.0.1:18081; :");
+    });
+    let expected = [
+        "tried to run /usr/bin/id, which is not among those allowed",
+        "tried to contact 127.0.0.1:18081, which is not among those allowed",
+    ];
+    assert_eq!(events.kind("breach").field("arithmetic"), expected);
+    assert_eq!(rig.witness(&["replay"]).succeed(), "identical\n");
 }
 
 fn list(value: &Value) -> Events {
@@ -131,7 +154,7 @@ fn the_morning_after(rig: &Rig, home: &str) {
 
 #[test]
 fn as_a_service() {
-    everything_is_on_the_record("service");
+    a_suggested_charter_fits_the_next_run(&everything_is_on_the_record("service"), "service");
 }
 
 #[test]

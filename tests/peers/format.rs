@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use witness_tests::{Rig, Run, forgery};
+use witness_tests::{Rig, Run, charter, forgery};
 
 #[track_caller]
 fn both_exit(rig: &Rig, code: i32) {
@@ -22,7 +22,8 @@ fn a_second_verifier_agrees_on_a_long_life_and_on_each_change_to_it() {
     let rig = Rig::default();
     rig.record(|| rig.mark("pruned"));
     fs::write(rig.work("first"), rig.witness(&["keys", "show"]).succeed()).unwrap();
-    rig.record_with(&["--claims-socket", "claims"], || {
+    rig.record_with(&["--claims-socket", "claims", "--rules", charter::of_each_kind(&rig)], || {
+        charter::cause_each_decision(&rig);
         rig.act(&["every-change"]);
         witness_tests::Puppet::of(&rig).say_one_of_each(&rig);
         rig.witness(&["checkpoint"]).succeed();

@@ -16,12 +16,20 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use witness_tests::{Finished, Rig, Run, provided};
+use witness_tests::{Finished, Rig, Run, charter, provided};
 
 /// An export with every kind of receipt that a recorder writes.
 fn export(rig: &Rig) -> PathBuf {
     witness_tests::own_network();
-    let recorder = rig.start(&mut rig.witnessd_here(&["--preview", "true", "--claims-socket", "claims"]));
+    let recorder = rig.start(&mut rig.witnessd_here(&[
+        "--preview",
+        "true",
+        "--claims-socket",
+        "claims",
+        "--rules",
+        charter::of_each_kind(rig),
+    ]));
+    charter::cause_each_decision(rig);
     witness_tests::Puppet::of(rig).say_one_of_each(rig);
     rig.shell("ls > listing; echo >> listing; cat missing; perl -e 1; sh -c 'kill $$'; :");
     rig.inside("touch").arg(OsStr::from_bytes(b"\xff\n\x1b\"\xf0\x9f\x98\x80")).succeed();

@@ -36,6 +36,10 @@ impl Cgroup {
         command
     }
 
+    pub fn is_frozen(&self) -> bool {
+        fs::read_to_string(self.0.join("cgroup.events")).unwrap().contains("frozen 1")
+    }
+
     pub fn is_empty(&self) -> bool {
         fs::read_to_string(self.0.join("cgroup.events")).map_or(true, |events| events.contains("populated 0"))
     }

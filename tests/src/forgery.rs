@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use rusqlite::Connection;
+use serde_json::json;
+use sha2::{Digest, Sha256};
 
 #[derive(Clone)]
 pub struct Stored {
@@ -81,5 +83,28 @@ pub fn replace_in_exec(segment: &Path, from: &str, to: &str) {
     edit_exec(segment, |receipts, exec| {
         assert!(receipts[exec].line.contains(from), "{from} is not in {}", receipts[exec].line);
         receipts[exec].line = receipts[exec].line.replacen(from, to, 1);
+    });
+}
+
+/// Changes the rules that the segment stores, and mends every hash that a replay checks.
+pub fn replace_in_rules(segment: &Path, from: &str, to: &str) {
+    let hash = |bytes: &[u8]| format!("sha256:{}", const_hex::encode(Sha256::digest(bytes)));
+    let mut previous = None;
+    edit(segment, |receipts| {
+        for stored in receipts {
+            let mut receipt: serde_json::Value = serde_json::from_str(&stored.line).unwrap();
+            let subject = &mut receipt["credentialSubject"];
+            if previous.is_none() {
+                stored.body = str::from_utf8(&stored.body).unwrap().replace(from, to).into();
+                let parameters = json!({"body": hash(&stored.body)}).to_string();
+                subject["action"]["parameters_hash"] = hash(parameters.as_bytes()).into();
+            }
+            subject["chain"]["previous_receipt_hash"] = previous.take().into();
+            let proof = receipt.as_object_mut().unwrap().remove("proof").unwrap();
+            receipt.sort_all_objects();
+            let signed = receipt.to_string();
+            stored.line = format!("{},\"proof\":{proof}}}", signed.strip_suffix('}').unwrap());
+            previous = Some(hash(signed.as_bytes()));
+        }
     });
 }

@@ -1,6 +1,7 @@
 //! What the tests share: a rig with its own cgroup, ledger and keys, and the record as `witness log --json` gives it.
 
 mod cgroup;
+pub mod charter;
 mod events;
 pub mod forgery;
 mod namespace;

@@ -72,3 +72,8 @@ fn memory_is_flat_over_a_million_short_processes() {
     rig.verify().exits(0);
     assert_eq!(rig.total(&["--kind", "fork"]), 1_000_000);
 }
+
+#[test]
+fn in_ten_thousand_tries_by_each_route_a_forbidden_program_has_no_effect() {
+    witness_tests::charter::try_every_route(10_000);
+}

@@ -79,6 +79,7 @@ layout! {
     dentry_superblock: "dentry" "d_sb",
     inode_mode: "inode" "i_mode",
     inode_number: "inode" "i_ino",
+    inode_generation: "inode" "i_generation",
     inode_size: "inode" "i_size",
     inode_changed_seconds: "inode" "i_ctime_sec|__i_ctime.tv_sec|i_ctime.tv_sec",
     inode_changed_nanoseconds: "inode" "i_ctime_nsec|__i_ctime.tv_nsec|i_ctime.tv_nsec",

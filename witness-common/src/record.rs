@@ -65,6 +65,9 @@ pub mod kind {
     pub const STREAMS: u8 = 29;
 }
 
+/// In the second number of an open: the process has been killed for it.
+pub const BLOCKED_OPEN: u64 = 1 << 48;
+
 /// How full the ring may be for a record to go in. The least is dropped first.
 pub mod rank {
     /// A read of a file that anyone may read, outside any hidden directory.
@@ -196,7 +199,9 @@ pub struct Exec {
     /// The name was of a script, and the program is its interpreter.
     pub interpreted: u16,
     /// The exec changed the effective uid.
-    pub setuid: u16,
+    pub setuid: u8,
+    /// The process has been killed.
+    pub blocked: u8,
 }
 
 #[repr(C)]

@@ -48,6 +48,11 @@ pub mod state {
     pub const RESOLVING: u32 = 7;
     /// The segment that the last recorder closed at the boundary, or zero if it did not.
     pub const HANDED_OVER: u32 = 8;
+    /// A bit for each scope in which programs are stopped, and whether any that is not allowed is.
+    pub const BLOCKING: u32 = 9;
+    pub const ALLOWING: u32 = 10;
+    /// Two words: the answer to [`super::census::NAME_FILE`].
+    pub const FILE_KEY: u32 = 11;
     /// Each of the rest is the first of one counter for each scope: events lost and nanoseconds of braking, and
     /// how much of each is on the record.
     pub const LOST: u32 = 16;
@@ -65,6 +70,24 @@ pub mod census {
     pub const ADMIT: u64 = 1;
     /// Only say what its tgid is.
     pub const IDENTIFY: u64 = 2;
+    /// The descriptor is that of any file, whose key is wanted.
+    pub const NAME_FILE: u64 = 3;
+}
+
+/// An inode's number, and its device above its generation.
+pub type FileKey = [u64; 2];
+
+pub const MAX_LISTED: u32 = 8192;
+/// A program is known by itself and by the directories above it, to this many in all.
+pub const MAX_LISTED_DEPTH: usize = 24;
+
+/// What the charter says of a file or a directory, as bits.
+pub mod listed {
+    pub const ALLOWED: u32 = 1;
+    pub const FORBIDDEN: u32 = 2;
+    /// It is forbidden, and an interpreter would run it.
+    pub const SCRIPT: u32 = 4;
+    pub const LOADER: u32 = 8;
 }
 
 /// A watched process, keyed by tgid.
@@ -85,6 +108,8 @@ pub struct Watched {
     pub lane: u32,
     /// Events that the brake has yet to make up for.
     pub owed: u64,
+    /// The [`listed`] bits of the files that its program would run if it opened them.
+    pub runs: u64,
 }
 
 pub const CGROUP_NAME_BYTES: usize = 512;

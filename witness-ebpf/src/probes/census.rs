@@ -2,18 +2,24 @@
 
 use witness_common::record::Exec;
 use witness_common::settings::Slot;
-use witness_common::tables::census::{ENLIST, IDENTIFY};
-use witness_common::tables::state::{HOME_NAMESPACE, RECORDER};
+use witness_common::tables::census::{ENLIST, IDENTIFY, NAME_FILE};
+use witness_common::tables::state::{FILE_KEY, HOME_NAMESPACE, RECORDER};
 
 use crate::kernel::{Address, LAYOUT, Pointer, Task};
 use crate::process::{Process, UNKNOWN};
-use crate::{exec, state};
+use crate::{block, exec, state};
 
 /// The process's tgid, or `None` if it has gone.
 #[inline(always)]
 pub fn answer(request: u64, descriptor: u32, pid: u32, scope: u32) -> Option<u32> {
     let caller = Task::current();
     let inode = caller.file(descriptor).follow(&LAYOUT.file_inode);
+    if request == NAME_FILE {
+        let [number, device] = block::key(inode);
+        state::set(FILE_KEY, number);
+        state::set(FILE_KEY + 1, device);
+        return None;
+    }
     let task = Task::of_pid(inode.container(&LAYOUT.proc_inode).follow(&LAYOUT.proc_pid))?;
     if request == ENLIST {
         state::set(HOME_NAMESPACE, task.mount_namespace());

@@ -17,6 +17,11 @@ pub fn executed(slot: u32, binprm: Address) -> Option<()> {
     if core::mem::replace(&mut process.entry.handled_exec, task.exec_id()) == task.exec_id() {
         return None;
     }
+    // `interp` starts as the same pointer, and each handler of scripts replaces it.
+    let name = binprm.follow(&LAYOUT.binprm_filename);
+    let is_interpreted = binprm.follow(&LAYOUT.binprm_interp) != name;
+    // First, so that a full ring lets nothing through.
+    let blocked = crate::block::guard_exec(is_interpreted.into());
     let buffer = process.buffer(slot)?;
 
     // The new process's own copy: the caller can no longer change it, and its pages are present.
@@ -39,14 +44,12 @@ pub fn executed(slot: u32, binprm: Address) -> Option<()> {
 
     let earlier_uids = process.entry.uids;
     describe(&mut process, buffer);
-    let name = binprm.follow(&LAYOUT.binprm_filename);
     buffer.name_last(Memory::Kernel(name));
     let record = buffer.record::<Exec>();
     // The same time as its arguments, so that one recorder reads them all.
     record.header.time = header.time;
     (record.argument_bytes, record.sent_bytes) = (argument_bytes as u32, sent_bytes);
-    // `interp` starts as the same pointer, and each handler of scripts replaces it.
-    record.interpreted = (binprm.follow(&LAYOUT.binprm_interp) != name).into();
+    (record.interpreted, record.blocked) = (is_interpreted.into(), blocked as u8);
     record.setuid = (earlier_uids != UNKNOWN && (earlier_uids >> 32) as u32 != header.uid).into();
     send(&mut process, buffer);
     Some(())

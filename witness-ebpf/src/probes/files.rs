@@ -1,6 +1,6 @@
 //! Describing an open.
 
-use witness_common::record::rank;
+use witness_common::record::{BLOCKED_OPEN, rank};
 
 use crate::call::Call;
 use crate::kernel::{Address, LAYOUT, Memory, Pointer, path_of};
@@ -34,6 +34,17 @@ impl Call {
             self.buffer.header().rank = if is_ordinary { rank::ORDINARY } else { rank::OTHER_READ };
         }
         self
+    }
+
+    /// The same, where the current process is the one that opened it.
+    #[inline(always)]
+    pub fn opened_here(self, file: Address) -> Self {
+        let mut open = self.opened(file);
+        if crate::block::guard_open(file) {
+            open.record().numbers[1] |= BLOCKED_OPEN;
+            open.buffer.header().rank = rank::PROCESS;
+        }
+        open
     }
 
     /// The same, where there is no file to describe.

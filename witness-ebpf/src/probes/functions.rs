@@ -107,7 +107,7 @@ pub fn opened(hooked: &Hooked) -> Option<u32> {
     let open = hooked.begin(kind::OPEN, [flags.into(), 0])?;
     let wanted = Wanted { directory: directory.0 as u32, name: name(filename), in_root: false };
     Some(match file {
-        Ok(file) => open.opened(file).send(),
+        Ok(file) => open.opened_here(file).send(),
         Err(errno) => open.with_result(errno).wanted(wanted).send(),
     })
 }

@@ -7,6 +7,7 @@
 #![feature(core_intrinsics)]
 #![expect(internal_features, reason = "the BPF target has atomic addition, which `core` does not offer for it")]
 
+mod block;
 mod brake;
 mod buffer;
 mod call;

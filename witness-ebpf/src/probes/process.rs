@@ -83,6 +83,7 @@ impl<P: Pointer> Process<P> {
             parent_pid: parent.tgid(),
             lane,
             owed: 0,
+            runs: 0,
         };
         if PROCESSES.insert(&task.tgid(), &entry, 0).is_err() {
             count_loss(lane);

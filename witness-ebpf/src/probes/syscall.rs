@@ -132,7 +132,7 @@ fn report(call: u8, arguments: [u64; 6], result: i64, narrow: bool) -> Option<u3
                 Wanted { directory: descriptor, name: Memory::User(name), in_root: resolve & RESOLVE_IN_ROOT != 0 };
             // Null after a success too, if another thread has closed the descriptor already.
             let file = if result >= 0 { Task::current().file(result as u32) } else { Address::NULL };
-            Some(if file == Address::NULL { open.wanted(wanted) } else { open.opened(file) }.send())
+            Some(if file == Address::NULL { open.wanted(wanted) } else { open.opened_here(file) }.send())
         }
         kind::FAILED_EXEC | kind::SIGNAL | call::URING_ENTER if result >= 0 => brake::settle(),
         kind::FAILED_EXEC..=kind::CHOWN | kind::MOUNT | kind::UNMOUNT | call::MOVE_MOUNT => {

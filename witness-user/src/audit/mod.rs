@@ -19,7 +19,7 @@ pub use bundle::{Packed, Packing, Selection};
 pub use coverage::{Abandoned, Coverage, Ending};
 pub use ends::{Ends, check_ends};
 pub use question::{Held, Provenance, Question};
-pub use replay::{Classification, Difference, Replayed, replay};
+pub use replay::{Classification, Difference, Replayed, Told, replay};
 use segment::confessed;
 
 pub use verdict::{Check, Outcome, Reason, Verdict};

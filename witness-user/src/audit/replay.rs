@@ -1,6 +1,6 @@
 //! Running the rules again over the stored events. It takes no key, and proves nothing about who wrote them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,17 +8,35 @@ use std::sync::Arc;
 use anyhow::Result;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
-use crate::event::{Detail, Event, GapCause, Label, Period};
+use crate::event::{Breach, Detail, Event, GapCause, Label, Period};
 use crate::ledger::{Ledger, ReadError, Row};
 use crate::receipt::block::Numbered;
 use crate::receipt::{Digest, Receipt, SegmentNumber, Start, Unverified, seal};
-use crate::rules::{Class, Judge, Risk, Rules};
+use crate::rules::{Class, Judge, Meter, Risk, Rules};
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Classification {
     pub action: Label,
     pub risk: Risk,
     pub findings: Vec<Label>,
+}
+
+/// What a replay has to tell.
+pub enum Told<'a> {
+    Difference(Difference<'a>),
+    /// The record and the charter disagree on whether the event was a breach, or on what kind.
+    Decision {
+        place: (SegmentNumber, &'a Receipt),
+        signed: Option<&'a Breach>,
+        derived: Option<Breach>,
+        is_excused: bool,
+    },
+    /// A charter that is being tried would have raised this.
+    Raised {
+        place: (SegmentNumber, &'a Receipt),
+        event: &'a Event,
+        breach: Breach,
+    },
 }
 
 pub struct Difference<'a> {
@@ -36,6 +54,8 @@ pub struct Difference<'a> {
 pub struct Replayed {
     pub receipts: u64,
     pub events: u64,
+    /// Only a charter was tried.
+    pub is_only_a_charter: bool,
     /// Where the record is not what was written, and so could not be replayed any further.
     pub damage: Option<anyhow::Error>,
 }
@@ -43,6 +63,9 @@ pub struct Replayed {
 /// What one recorder's rules remember.
 struct Memory {
     judge: Judge,
+    meter: Meter,
+    /// The breaches that the last event made, which are stored next.
+    due: VecDeque<Breach>,
     is_whole: bool,
 }
 
@@ -67,7 +90,7 @@ struct Unpacked {
 pub fn replay(
     ledger: &Ledger,
     other_rules: Option<&Path>,
-    take: impl FnMut(Difference) -> Result<ControlFlow<()>>,
+    take: impl FnMut(Told) -> Result<ControlFlow<()>>,
 ) -> Result<Replayed> {
     let segments = ledger.existing_segments()?;
     let mut replay =
@@ -84,7 +107,7 @@ pub fn replay(
     Ok(replay.replayed)
 }
 
-impl<T: FnMut(Difference) -> Result<ControlFlow<()>>> Replay<'_, T> {
+impl<T: FnMut(Told) -> Result<ControlFlow<()>>> Replay<'_, T> {
     fn segment(&mut self, ledger: &Ledger, segment: SegmentNumber) -> Result<ControlFlow<()>, ReadError> {
         let mut reader = ledger.read(segment)?;
         let (start, text) = reader.claimed_start()?;
@@ -138,7 +161,12 @@ impl<T: FnMut(Difference) -> Result<ControlFlow<()>>> Replay<'_, T> {
         let memory = match self.memories.remove(&start.recorder) {
             Some(memory) if memory.judge.rules().text() == rules.text() => Ok(memory),
             Some(mut memory) => memory.judge.change_rules(rules).map(|()| memory),
-            None => Judge::new(rules).map(|judge| Memory { judge, is_whole: start.recorder == start.segment }),
+            None => Judge::new(rules).map(|judge| Memory {
+                judge,
+                meter: Meter::new(self.other_rules.is_none()),
+                due: VecDeque::new(),
+                is_whole: start.recorder == start.segment,
+            }),
         };
         memory.map_err(ReadError::Unreadable)
     }
@@ -154,8 +182,17 @@ impl<T: FnMut(Difference) -> Result<ControlFlow<()>>> Replay<'_, T> {
         memory.is_whole &= !all.iter().flat_map(|(.., event)| *event).any(is_dropped);
         self.replayed.receipts += batch.len() as u64;
         let rules = memory.judge.rules().clone();
+        self.replayed.is_only_a_charter = self.other_rules.is_some() && rules.is_only_a_charter();
         for (_, receipt, event) in all {
             self.replayed.events = self.replayed.events.saturating_add(event.map_or(0, Event::count));
+            if self.decide((segment, receipt), event, memory)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+            // A draft is not held against the decisions of another charter, nor against findings unless it has rules.
+            let is_decision = event.is_some_and(|it| matches!(it.detail, Detail::Breach(_) | Detail::Hold(_)));
+            if self.other_rules.is_some() && (is_decision || rules.is_only_a_charter()) {
+                continue;
+            }
             let class = event.map_or_else(|| class_of_bare(receipt), |event| Class::of(&event.detail));
             let findings = event.map(|event| memory.judge.findings(event)).unwrap_or_default();
             let (action, risk, claimed) = (&rules.action(class).name, rules.risk(class, &findings), receipt.action());
@@ -169,7 +206,35 @@ impl<T: FnMut(Difference) -> Result<ControlFlow<()>>> Replay<'_, T> {
                 findings: receipt.statement().findings.clone(),
             };
             let is_excused = !memory.is_whole && differ_by_memory(&signed, &derived, class, &rules);
-            if (self.take)(Difference { segment, receipt, event, signed, derived, is_excused })?.is_break() {
+            if (self.take)(Told::Difference(Difference { segment, receipt, event, signed, derived, is_excused }))?
+                .is_break()
+            {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn decide(
+        &mut self,
+        place: (SegmentNumber, &Receipt),
+        event: Option<&Event>,
+        memory: &mut Memory,
+    ) -> Result<ControlFlow<()>> {
+        let (signed, is_trial) = (event.and_then(|event| event.detail.breach()), self.other_rules.is_some());
+        let derived = memory.due.pop_front();
+        if !is_trial && signed != derived.as_ref() {
+            memory.due.clear();
+            if (self.take)(Told::Decision { place, signed, derived, is_excused: !memory.is_whole })?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        let Some((event, charter)) = event.filter(|_| signed.is_none()).zip(memory.judge.rules().charter()) else {
+            return Ok(ControlFlow::Continue(()));
+        };
+        memory.due.extend(memory.meter.breaches(charter, event));
+        for breach in memory.due.drain(..if is_trial { memory.due.len() } else { 0 }) {
+            if (self.take)(Told::Raised { place, event, breach })?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }

@@ -22,6 +22,8 @@ mod reconcile;
 mod render;
 mod replay;
 mod report;
+#[cfg(feature = "record")]
+mod resume;
 mod rules;
 #[cfg(feature = "record")]
 mod run;
@@ -72,6 +74,8 @@ enum Command {
     Mcp(mcp::Mcp),
     #[command(subcommand)]
     Rules(rules::RulesCommand),
+    #[cfg(feature = "record")]
+    Resume(resume::Resume),
     Verify(verify::Verify),
     Replay(replay::Replay),
     Checkpoint(checkpoint::CheckpointCommand),
@@ -108,7 +112,9 @@ pub fn witness() -> ExitCode {
         Command::Reconcile(reconcile) => reconcile.run(&places),
         #[cfg(feature = "record")]
         Command::Mcp(mcp) => mcp.run(&places),
-        Command::Rules(rules) => rules.run(),
+        Command::Rules(rules) => rules.run(&places),
+        #[cfg(feature = "record")]
+        Command::Resume(resume) => resume.run(&places),
         Command::Verify(verify) => verify.run(&places),
         Command::Replay(replay) => replay.run(&places),
         Command::Checkpoint(checkpoint) => checkpoint.run(&places),

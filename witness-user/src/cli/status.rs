@@ -78,6 +78,7 @@ fn write_text(output: &mut Output, status: &Status) -> Result<()> {
         (status.braked_microseconds > 0)
             .then(|| ("Braking", format!("{} in all", duration(status.braked_microseconds)))),
     );
+    fields.extend(status.paused.iter().map(|it| ("Paused", format!("{BAD}{it}{BAD:#}, until `sudo witness resume`"))));
     fields.extend(status.storage_fault.iter().map(|fault| ("Disk", fault.to_string())));
     Ok(fields.iter().try_for_each(|(name, value)| writeln!(output, "  {BOLD}{name:<12}{BOLD:#} {value}"))?)
 }

@@ -170,6 +170,15 @@ pub struct Endpoint {
     pub listener: Option<Text>,
 }
 
+impl Endpoint {
+    /// The first has no brackets, and the second has its colon.
+    pub fn ip_and_port(&self) -> (&[u8], &[u8]) {
+        let address = self.address.bytes();
+        let (ip, port) = address.split_at(memchr::memrchr(b':', address).unwrap_or(address.len()));
+        (ip.strip_prefix(b"[").and_then(|ip| ip.strip_suffix(b"]")).unwrap_or(ip), port)
+    }
+}
+
 words! {
     Protocol {
         Tcp = "tcp",

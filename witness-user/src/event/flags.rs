@@ -47,6 +47,8 @@ words! {
         Unhashed = "unhashed",
         /// The shell or interpreter takes its code from standard input.
         CodeOnInput = "code-on-input",
+        /// The kernel killed the process for it, before any of the program had run.
+        Blocked = "blocked",
     }
 }
 

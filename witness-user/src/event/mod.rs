@@ -6,6 +6,7 @@
 mod actor;
 mod arguments;
 mod call;
+mod charter;
 mod claim;
 mod exec;
 mod flags;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 pub use actor::{Actor, CommandId, ProcessId, Role};
 pub use arguments::{Arguments, CommandLine, cut};
 pub use call::{Access, Attribute, Call, Endpoint, Operation, Protocol, Target};
+pub use charter::{Breach, Evidence, Hold, HoldChange, Limit, Response};
 pub use claim::{Claim, Decision, Entry, Mention, Says, Source, Stage, ToolResult, Transcript};
 pub use exec::{Exec, Exit, Form};
 pub use flags::{Flag, Flags};
@@ -78,6 +80,7 @@ impl Event {
             Detail::Gap(gap) => gap.scope.as_ref(),
             Detail::Brake { scope, .. } => Some(scope),
             Detail::Claim(claim) => Some(&claim.scope),
+            Detail::Hold(hold) => Some(&hold.scope),
             _ => self.actor.as_ref().map(|actor| &actor.scope),
         }
     }
@@ -97,6 +100,7 @@ impl Observation {
     /// Roughly the memory that it holds.
     pub fn weight(&self) -> usize {
         let arguments = self.arguments.as_ref().map_or(0, |arguments| arguments.bytes().len());
+        let arguments = arguments + self.event.detail.breach().map_or(0, Breach::weight);
         2 * size_of::<Self>() + arguments + self.event.detail.path().map_or(0, |path| 2 * path.bytes().len())
     }
 }
@@ -135,6 +139,8 @@ pub enum Detail {
     Claim(Box<Claim>),
     /// The actor asked for its scope's record, with this tool of `witness mcp`.
     Query(Label),
+    Breach(Box<Breach>),
+    Hold(Box<Hold>),
 }
 
 impl Detail {
@@ -149,6 +155,8 @@ impl Detail {
             Self::Clock { .. } => Kind::Clock,
             Self::Claim(_) => Kind::Claim,
             Self::Query(_) => Kind::Query,
+            Self::Breach(_) => Kind::Breach,
+            Self::Hold(hold) => hold.kind(),
         }
     }
 
@@ -158,12 +166,18 @@ impl Detail {
                 Status::Failure
             }
             Self::Claim(claim) => claim.status(),
+            Self::Breach(_) => Status::Failure,
+            Self::Exec(exec) if exec.flags.has(Flag::Blocked) => Status::Failure,
             _ => Status::Success,
         }
     }
 
     pub fn call(&self) -> Option<&Call> {
         if let Self::Call(call) = self { Some(call) } else { None }
+    }
+
+    pub fn breach(&self) -> Option<&Breach> {
+        if let Self::Breach(breach) = self { Some(breach) } else { None }
     }
 
     /// The errno's name.
@@ -214,6 +228,10 @@ words! {
         Clock = "clock",
         Claim = "claim",
         Query = "query",
+        Breach = "breach",
+        Pause = "pause",
+        Resume = "resume",
+        Thaw = "thaw",
     }
 }
 

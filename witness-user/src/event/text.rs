@@ -133,6 +133,12 @@ impl Label {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// A scope is called by its whole label, its last part with or without `.service`, or its uid.
+    pub fn is_scope_called(&self, typed: &str) -> bool {
+        let last = self.0.rsplit(['/', ':']).next().unwrap_or_default();
+        [&self.0, last, last.trim_end_matches(".service")].contains(&typed.trim_end_matches('/'))
+    }
 }
 
 impl fmt::Display for Label {

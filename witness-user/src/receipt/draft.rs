@@ -3,7 +3,7 @@
 use super::block::{self, Numbered};
 use super::credential::{Dropped, Outcome, Peer, System, Target};
 use super::{KeyRotation, Pruned, SegmentNumber, Start, Statement, Stop};
-use crate::event::{Actor, Arguments, Detail, Event, Label, Observation, Period, Status, Tally, Text, Time};
+use crate::event::{Actor, Arguments, Detail, Event, Flag, Label, Observation, Period, Status, Tally, Text, Time};
 use crate::rules::{Class, Rules};
 
 pub enum Draft {
@@ -131,6 +131,8 @@ impl Contents<'_> {
         let first = &numbered[0].event;
         let (error, lost) = match &first.detail {
             Detail::Gap(gap) => (Some(Label::new(gap.explanation())), gap.lost),
+            Detail::Breach(breach) => (Some(Label::new(breach)), None),
+            Detail::Exec(exec) if exec.flags.has(Flag::Blocked) => (Some(Label::new(Flag::Blocked)), None),
             _ => (shared(events().map(|event| event.detail.error())).cloned(), None),
         };
         Self {
@@ -141,6 +143,7 @@ impl Contents<'_> {
                 (Detail::Claim(claim), _) => {
                     claim.mention().and_then(|mention| target(System::Claim, Label::new(mention.name())))
                 }
+                (Detail::Hold(hold), _) => target(System::Witness, hold.scope.clone()),
                 (Detail::Query(tool), _) => target(System::Witness, tool.clone()),
                 (Detail::Exec(exec), Some(actor)) => {
                     target(System::Process, Label::new(exec.script.as_ref().unwrap_or(&actor.program)))

@@ -1,4 +1,4 @@
-//! Which events share a receipt. An exec, a gap or anything with a sealed part has its own; the rest are grouped by class and status, so
+//! Which events share a receipt. An exec, a gap, a decision or anything with a sealed part has its own; the rest are grouped by class and status, so
 //! that a `grep -r` costs a few signatures. Those with findings are kept apart, for each command.
 
 use foldhash::HashMap;
@@ -38,7 +38,7 @@ impl Grouper {
         for Observation { event, arguments, findings, .. } in taken {
             let class = Class::of(&event.detail);
             let index = match event.detail {
-                Detail::Exec(_) | Detail::Gap(_) => drafts.len(),
+                Detail::Exec(_) | Detail::Gap(_) | Detail::Breach(_) | Detail::Hold(_) => drafts.len(),
                 _ if arguments.is_some() => drafts.len(),
                 _ => {
                     let command = event.actor.as_ref().map(|actor| actor.command);
@@ -83,6 +83,8 @@ fn room_for(observation: &Observation) -> usize {
             let path = claim.transcript().map_or(0, |file| len(&file.path));
             RECEIPT + ESCAPED * (texts + path + 5 * Claim::MAX_NAME_BYTES) + arguments
         }
+        Detail::Breach(breach) => RECEIPT + ESCAPED * (texts + breach.arithmetic.as_str().len()) + breach.weight(),
+        Detail::Hold(_) => 2 * RECEIPT + ESCAPED * texts,
         Detail::Query(_) => RECEIPT + ESCAPED * texts + arguments,
         // A host, a unit or a listener has a name of at most 255 bytes.
         Detail::Call(call) => 512 + texts + call.operation.texts().map(len).sum::<usize>(),

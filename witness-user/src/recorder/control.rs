@@ -40,8 +40,21 @@ enum Message {
 }
 
 /// What root may ask for.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub enum Request {
+    Scribe(Task),
+    Resume(Resumption),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Resumption {
+    pub scope: Label,
+    pub user: Option<u32>,
+    pub pid: u32,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Task {
     Checkpoint,
     /// Close the segment, and go on in a new one.
     Roll,
@@ -65,6 +78,8 @@ pub struct Status {
     pub gaps: u64,
     pub braked_microseconds: u64,
     pub last_receipt: Option<LastReceipt>,
+    /// The scopes that the charter holds frozen.
+    pub paused: Vec<Label>,
     /// What is wrong with the ledger's disk.
     pub storage_fault: Option<Label>,
 }
@@ -103,6 +118,7 @@ impl Board {
             gaps: 0,
             braked_microseconds: 0,
             last_receipt: None,
+            paused: Vec::new(),
             storage_fault: None,
         };
         Self(Arc::new(Mutex::new(Progress { status, totals: VecDeque::new(), waiting: VecDeque::new() })))
@@ -244,7 +260,15 @@ fn hear(
     let patience = Some(if is_root { REQUEST_PATIENCE } else { PATIENCE });
     client.set_nonblocking(false).and(client.set_read_timeout(patience)).and(client.set_write_timeout(patience))?;
     match receive_within(client, MAX_MESSAGE_BYTES)? {
-        Message::Request(request) if is_root => {
+        Message::Request(Request::Resume(_)) if is_root && inquiries.is_from_a_scope(client) => {
+            send(client, &Answer::<()>::Err("nothing that is being watched may resume a scope".into()))
+        }
+        Message::Request(mut request) if is_root => {
+            if let Request::Resume(Resumption { user, pid, .. }) = &mut request {
+                *pid = getsockopt(client, sockopt::PeerCredentials)?.pid().cast_unsigned();
+                let login = fs::read_to_string(format!("/proc/{pid}/loginuid")).ok().and_then(|uid| uid.parse().ok());
+                *user = login.filter(|uid| ![0, u32::MAX].contains(uid)).or(*user);
+            }
             let (answer, answered) = mpsc::sync_channel(1);
             requests.send((request, answer))?;
             send(client, &answered.recv()?)
@@ -293,9 +317,20 @@ pub fn ask(ledger: &Ledger) -> Result<Vec<Result<Status>>> {
 }
 
 /// Returns once each of the ledger's recorders has done it, or has stopped.
-pub fn order(ledger: &Ledger, request: Request) -> Result<()> {
+pub fn order(ledger: &Ledger, task: Task) -> Result<()> {
+    request_of_each(ledger, |_| Some(Request::Scribe(task)))
+}
+
+/// `user` is whoever used sudo.
+pub fn resume(ledger: &Ledger, scope: &Label, user: Option<u32>) -> Result<()> {
+    let resumption = || Request::Resume(Resumption { scope: scope.clone(), user, pid: std::process::id() });
+    request_of_each(ledger, |status| status.paused.contains(scope).then(resumption))
+}
+
+fn request_of_each(ledger: &Ledger, request: impl Fn(&Status) -> Option<Request>) -> Result<()> {
     recorders(ledger)?.try_for_each(|greeted| {
-        let (Status { pid, .. }, recorder) = greeted?;
+        let (status @ Status { pid, .. }, recorder) = greeted?;
+        let Some(request) = request(&status) else { return Ok(()) };
         recorder.set_read_timeout(Some(REQUEST_PATIENCE))?;
         match send(&recorder, &Message::Request(request)).and_then(|()| receive::<Answer<()>>(&recorder)) {
             Ok(answer) => answer.map_err(|error| anyhow!("recorder {pid}: {error}")),

@@ -11,6 +11,7 @@ use super::control;
 use crate::event::{Label, words};
 use crate::ledger::keys::Keys;
 use crate::ledger::{Ledger, Space, access};
+use crate::rules::Charter;
 use crate::sensor::census::Running;
 use crate::sensor::cgroup::Cgroup;
 use crate::sensor::{HookSet, Host, Request, Scope, Sensor};
@@ -64,12 +65,7 @@ pub fn examine(requests: Vec<Request>, ledger: &Ledger, keys: &Keys) -> Vec<Diag
     examine_hooks(&mut report, &host);
     examine_storage(&mut report, ledger, keys);
 
-    let watched = || control::ask(ledger).into_iter().flatten().flatten().flat_map(|status| status.scopes);
-    let requests = if requests.is_empty() {
-        watched().filter_map(|label| Request::of_label(label.as_str())).collect()
-    } else {
-        requests
-    };
+    let requests = if requests.is_empty() { watched(ledger) } else { requests };
     match Scope::resolve(&requests, &host.cgroups) {
         Ok(scopes) if scopes.is_empty() => {
             report.add(
@@ -81,10 +77,32 @@ pub fn examine(requests: Vec<Request>, ledger: &Ledger, keys: &Keys) -> Vec<Diag
         Ok(scopes) => {
             let running = Running::all(&host.cgroups);
             scopes.iter().for_each(|scope| examine_agent(&mut report, scope, &running));
+            let thaws = scopes.iter().filter_map(|scope| thaw_warning(scope, &running));
+            thaws.for_each(|warning| report.add("pause", Health::Warning, warning));
         }
         Err(error) => report.need("agent", Err(error)),
     }
     report.0
+}
+
+fn watched(ledger: &Ledger) -> Vec<Request> {
+    let labels = control::ask(ledger).into_iter().flatten().flatten().flat_map(|status| status.scopes);
+    labels.filter_map(|label| Request::of_label(label.as_str())).collect()
+}
+
+fn thaw_warning(scope: &Scope, running: &[Running]) -> Option<String> {
+    let (label, why) = (scope.label(), scope.way_to_thaw(running)?);
+    Some(format!("{label} could thaw itself from a charter's pause, since {why}: run it as a system unit with `User=`"))
+}
+
+/// For the scopes that a charter names, and those that it binds among the ones which are being watched.
+pub fn thaw_warnings(charter: &Charter, ledger: &Ledger) -> Vec<String> {
+    let Ok(root) = Cgroup::root() else { return Vec::new() };
+    let named =
+        charter.scopes().into_iter().flatten().map(|it| Request::of_label(it).unwrap_or(Request::Unit(it.clone())));
+    let scopes = named.chain(watched(ledger)).filter_map(|request| Scope::resolve(&[request], &root).ok()).flatten();
+    let (bound, running) = (scopes.filter(|scope| charter.binds(scope.label())), Running::all(&root));
+    Vec::from_iter(BTreeSet::from_iter(bound.filter_map(|scope| thaw_warning(&scope, &running))))
 }
 
 fn examine_hooks(report: &mut Report, host: &Host) {

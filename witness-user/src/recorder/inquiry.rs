@@ -65,6 +65,10 @@ impl Inquiries {
         Self { inbox, ledger: settings.ledger.clone(), keys: settings.keys.clone(), turn: Mutex::default() }
     }
 
+    pub fn is_from_a_scope(&self, client: &UnixStream) -> bool {
+        self.inbox.identify(client).is_some()
+    }
+
     pub fn reply(&self, client: &UnixStream, inquiry: Inquiry) -> Result<()> {
         crate::claims::give_way();
         let Some(actor) = self.inbox.identify(client) else { return send(client, &Reply::None) };

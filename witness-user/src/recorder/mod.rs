@@ -10,10 +10,13 @@ mod desk;
 pub mod doctor;
 pub mod inquiry;
 mod office;
+mod pause;
 pub mod privileges;
+mod programs;
 mod rulebook;
 mod scribe;
 mod settings;
+mod steward;
 mod survey;
 mod systemd;
 pub mod upkeep;
@@ -32,23 +35,27 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 pub use settings::{Anchors, Settings};
 
-use crate::event::{Label, Observation, Time};
+use crate::event::{Label, Observation, Response, Time};
 use crate::ledger::keys::Keys;
 use crate::receipt::SegmentNumber;
 use crate::receipt::repeats::{self, Folder};
-use crate::rules::Judge;
+use crate::rules::{Judge, Meter};
 use crate::sensor::{Host, Request, Scope, Sensor};
 use control::{Board, Control, Requested};
 use couriers::Couriers;
 use desk::Desk;
 use inquiry::Inquiries;
 use office::Office;
+use pause::Pauses;
+use programs::ProgramWatch;
 use rulebook::Rulebook;
 use scribe::{Order, Scribe};
 use survey::Since;
 
 /// How long events gather in the ring after the first, so that they share receipts and a commit.
 const GATHER: Duration = Duration::from_millis(30);
+/// How often the ring is read meanwhile, where a breach would pause the scope.
+const GLANCE: Duration = Duration::from_millis(5);
 /// How soon we look again for a program's hash.
 const HASH_PAUSE: Duration = Duration::from_millis(2);
 /// How long after activity the sensor reviews it.
@@ -124,6 +131,13 @@ struct Recorder {
     release_at: Option<Instant>,
     rulebook: Rulebook,
     judge: Judge,
+    meter: Meter,
+    pauses: Pauses,
+    /// The charter has a limit that pauses.
+    is_vigilant: bool,
+    /// When the events that have been collected are passed on.
+    gathered_at: Option<Instant>,
+    programs: Option<ProgramWatch>,
     hangup: Signal,
 }
 
@@ -132,6 +146,11 @@ impl Recorder {
     fn start(host: Host, mut sensor: Sensor, settings: Settings) -> Result<Self> {
         let (keys, rulebook) = (Keys::at(&settings.keys), Rulebook::of(&settings)?);
         let (hangup, judge) = (signal(SignalKind::hangup())?, Judge::new(rulebook.read()?)?);
+        let programs = ProgramWatch::of(judge.rules())?;
+        sensor.block(judge.rules().charter())?;
+        let pauses = Pauses::of(&sensor, host.cgroups.clone(), keys.clone())?;
+        let responds = |response| judge.rules().charter().is_some_and(|charter| charter.has(response));
+        let is_vigilant = responds(Response::Pause);
         let mut desk = Desk::prepare(&settings)?;
         let found = sensor.watch(&host, |scope| keys.followed(scope))?;
         let (time, idle) = (Time::now(), sensor.idle()?);
@@ -147,7 +166,11 @@ impl Recorder {
         let control = control
             .map_err(|error| log::warn!("cannot listen in /run/witness ({error:#}): `witness status` will not work"))
             .ok();
-        privileges::settle(&host, sensor.scopes().iter().any(Scope::is_transient))?;
+        board.lock().status.paused = pauses.scopes();
+        let changes_cgroups =
+            is_vigilant || !pauses.scopes().is_empty() || sensor.scopes().iter().any(Scope::is_transient);
+        privileges::settle(&host, changes_cgroups, responds(Response::Block))?;
+        steward::warn_of_unbound(judge.rules(), &sensor);
         let (requester, requests) = unbounded_channel();
         if let Some(control) = &control {
             control.serve(ledger, board.clone(), requester, Inquiries::new(desk.inbox.clone(), &settings))?;
@@ -184,6 +207,11 @@ impl Recorder {
             release_at: None,
             rulebook,
             judge,
+            meter: Meter::new(true),
+            pauses,
+            is_vigilant,
+            gathered_at: None,
+            programs,
             hangup,
         })
     }
@@ -203,11 +231,17 @@ impl Recorder {
             if self.behind {
                 // Lets the runtime notice a signal during a flood.
                 tokio::task::yield_now().await;
+            } else if self.gathered_at.is_some() {
+                sleep(GLANCE).await;
             } else if self.sensor.is_holding() {
                 sleep(HASH_PAUSE).await;
             } else {
                 let mut ready = self.ring.readable().await?;
-                sleep(GATHER).await;
+                if self.is_vigilant {
+                    self.gathered_at = Some(Instant::now() + GATHER);
+                } else {
+                    sleep(GATHER).await;
+                }
                 ready.clear_ready();
             }
             anyhow::Ok(())
@@ -217,9 +251,21 @@ impl Recorder {
             value = end => return Ok(Some(value)),
             result = &mut self.scribe => return Err(scribe_failure(result)),
             _ = self.hangup.recv() => self.reload().await?,
-            Some((request, answer)) = self.requests.recv() => {
-                self.catch_up().await?;
-                self.order(Order::Requested(request, answer)).await?;
+            () = sleep_until(self.pauses.check_at.unwrap_or_else(Instant::now)), if self.pauses.check_at.is_some() => {
+                self.check_pauses(false).await?;
+            }
+            Some((request, answer)) = self.requests.recv() => match request {
+                control::Request::Resume(resumption) => {
+                    let _nobody_waits = answer.send(self.resume(resumption).await?.map_err(|error| format!("{error:#}")));
+                }
+                control::Request::Scribe(task) => {
+                    self.catch_up().await?;
+                    self.order(Order::Requested(task, answer)).await?;
+                }
+            },
+            changed = ProgramWatch::changed(&self.programs) => {
+                changed?;
+                self.find_programs_again().await?;
             }
             () = sleep_until(self.review_at.unwrap_or_else(Instant::now)), if self.review_at.is_some() => {
                 self.sensor.review()?;
@@ -233,23 +279,28 @@ impl Recorder {
             result = records => {
                 result?;
                 self.review_at.get_or_insert_with(|| Instant::now() + REVIEW);
-                self.drain().await?;
+                if self.gathered_at.is_some_and(|due| Instant::now() < due) && !self.behind {
+                    self.collect()?;
+                } else {
+                    self.drain().await?;
+                }
             }
         }
         Ok(None)
     }
 
     async fn drain(&mut self) -> Result<()> {
-        let drained = self.sensor.drain()?;
-        self.behind = drained.more;
-        if !drained.observations.is_empty() {
+        self.collect()?;
+        self.gathered_at = None;
+        let observations = self.sensor.release();
+        if !observations.is_empty() {
             self.review_at.get_or_insert_with(|| Instant::now() + REVIEW);
         }
-        drained.observations.iter().for_each(|observation| self.desk.follower.notice(&observation.event));
+        observations.iter().for_each(|observation| self.desk.follower.notice(&observation.event));
         if let Some(followed) = self.sensor.newly_followed() {
             self.order(Order::Remember(followed)).await?;
         }
-        self.record(drained.observations).await
+        self.record(observations).await
     }
 
     /// Takes all that was in the ring at the call, and no more than one ring's worth after it.
@@ -297,33 +348,11 @@ impl Recorder {
         self.store(folded, since).await
     }
 
-    /// Returns whether there were any findings.
-    fn judge_all(&mut self, observations: &mut [Observation]) -> bool {
-        observations.iter_mut().fold(false, |any, observation| {
-            observation.findings = self.judge.findings(&observation.event);
-            observation.ordinary &= observation.findings.is_empty();
-            any || !observation.findings.is_empty()
-        })
-    }
-
     async fn release_repeats(&mut self) -> Result<()> {
         let mut released = self.repeats.release(None);
         self.judge_all(&mut released);
         self.release_at = None;
         self.store(released, Time::now()).await
-    }
-
-    /// All that came before the signal is judged by the old rules.
-    async fn reload(&mut self) -> Result<()> {
-        self.catch_up().await?;
-        match self.rulebook.read().and_then(|rules| self.judge.change_rules(rules)) {
-            Ok(()) => {
-                self.repeats = Folder::default();
-                self.order(Order::Adopt(self.judge.rules().clone())).await?;
-            }
-            Err(error) => log::warn!("{error:#}; the old rules stay in force"),
-        }
-        Ok(())
     }
 
     /// `since` is when the first of them was due.
@@ -361,11 +390,14 @@ impl Recorder {
         let (time, idle) = (Time::now(), self.sensor.idle()?);
         self.sensor.draw_boundary()?;
         self.catch_up().await?;
+        self.check_pauses(true).await?;
+        self.drain().await?;
         self.order(Order::Stop { time, idle }).await?;
         match self.scribe.await {
             Ok(Ok(segment)) => self.sensor.hand_over(segment)?,
             failed => return Err(scribe_failure(failed)),
         }
+        self.pauses.scopes().iter().for_each(|it| log::warn!("{it} stays paused: `witness resume` needs a recorder"));
         drop((self.control, self.requests, self.desk));
         Ok(self.couriers.dismiss())
     }

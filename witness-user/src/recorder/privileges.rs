@@ -9,15 +9,16 @@ use crate::sensor::Host;
 const NICE: i32 = -10;
 
 /// Priority and capabilities belong to a thread, so this comes before any other is started.
-/// `removes_cgroup` is for a recorder that must clear up in a cgroup which a user may own.
-pub(super) fn settle(host: &Host, removes_cgroup: bool) -> Result<()> {
+/// `changes_cgroups` is for a recorder that must freeze or remove a cgroup which a user may own.
+pub(super) fn settle(host: &Host, changes_cgroups: bool, kills: bool) -> Result<()> {
     if let Err(error) = rustix::process::setpriority_process(None, NICE) {
         log::warn!("cannot raise the recorder's priority ({error}), so a flood of events may overflow the ring");
     }
     // Both are for hashing a program, by its path or through its process.
     let mut needed = CapabilitySet::DAC_READ_SEARCH | CapabilitySet::SYS_PTRACE;
     needed.set(CapabilitySet::BPF, host.needs_privilege_for_maps());
-    needed.set(CapabilitySet::DAC_OVERRIDE, removes_cgroup);
+    needed.set(CapabilitySet::DAC_OVERRIDE, changes_cgroups);
+    needed.set(CapabilitySet::KILL, kills);
     keep_only(needed)
 }
 

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::attend::Answer;
 use super::backlog::Backlog;
-use super::control::Request;
+use super::control::Task;
 use super::office::{Office, OpenSegment};
 use super::survey::Since;
 use crate::event::{Label, Observation, Time};
@@ -33,7 +33,7 @@ pub enum Order {
     /// Answered once all before it is committed, or kept for later.
     Flush(oneshot::Sender<()>),
     /// From an operator, who waits for the answer.
-    Requested(Request, SyncSender<Answer<()>>),
+    Requested(Task, SyncSender<Answer<()>>),
     /// Keeps other writers from starting until the segment is closed. Otherwise one could see this writer as
     /// live after its hooks had gone, and declare no gap.
     PrepareToStop(oneshot::Sender<()>),
@@ -134,14 +134,14 @@ impl Scribe {
         }
     }
 
-    fn grant(&mut self, request: Request) -> Result<()> {
-        if let (Request::Roll, State::Writing(open)) = (request, &mut self.state) {
+    fn grant(&mut self, request: Task) -> Result<()> {
+        if let (Task::Roll, State::Writing(open)) = (request, &mut self.state) {
             open.expires = Time(0);
             self.roll_if_due();
         }
         match (request, &mut self.state) {
-            (Request::Checkpoint, State::Writing(open)) => self.office.checkpoint(open),
-            (Request::Roll, State::Writing(_)) => Ok(()),
+            (Task::Checkpoint, State::Writing(open)) => self.office.checkpoint(open),
+            (Task::Roll, State::Writing(_)) => Ok(()),
             (_, State::Failed(failure)) => Err(anyhow!("{:#}", failure.error)),
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::control::{self, Board, Request};
+use super::control::{self, Board, Task};
 use super::delivery::{Shipper, Source};
 use super::office::{Office, OpenSegment};
 use super::survey::Since;
@@ -76,7 +76,7 @@ pub fn checkpoint(settings: &Settings) -> Result<()> {
     if !is_original(settings)? {
         return Ok(());
     }
-    control::order(&ledger, Request::Checkpoint)?;
+    control::order(&ledger, Task::Checkpoint)?;
     for segment in ledger.existing_segments()? {
         if !ledger.checkpoint_file(CheckpointName::end_of(segment)).exists() && !is_live(&ledger, segment)? {
             return Clerk::take_stock(settings).map(drop);
@@ -88,7 +88,7 @@ pub fn checkpoint(settings: &Settings) -> Result<()> {
 /// Sends each anchor all that it lacks, and returns how each fared.
 pub fn anchor(settings: &Settings) -> Result<Vec<(String, Result<()>)>> {
     let source = Clerk::take_stock(settings)?.source();
-    control::order(&source.ledger, Request::Checkpoint)?;
+    control::order(&source.ledger, Task::Checkpoint)?;
     let mut results =
         Vec::from_iter(settings.anchors.notaries().map(|mut it| (it.to_string(), source.stamp(&mut it, || ()))));
     results.extend(settings.anchors.archive.clone().map(|address| {
@@ -110,7 +110,7 @@ pub fn rotate(settings: &Settings) -> Result<Identity> {
     clerk.sign(segment, Act::Rotate(KeyRotation::between(old.classical.identity(), &new).into()))?;
     keys.finish_rotation(&clerk.lock)?;
     drop(clerk);
-    control::order(&ledger, Request::Roll).context("the keys are rotated, but a recorder still has the old ones")?;
+    control::order(&ledger, Task::Roll).context("the keys are rotated, but a recorder still has the old ones")?;
     Ok(new)
 }
 
@@ -120,7 +120,7 @@ pub fn forget(settings: &Settings, segments: &[SegmentNumber]) -> Result<()> {
     let live = || segments.iter().find(|segment| is_live(&ledger, **segment).unwrap_or(true));
     require_root()?;
     if live().is_some() {
-        control::order(&ledger, Request::Roll)?;
+        control::order(&ledger, Task::Roll)?;
     }
     let mut clerk = Clerk::new(settings)?;
     if let Some(segment) = live() {

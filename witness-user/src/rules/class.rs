@@ -1,6 +1,6 @@
 //! The classes of event, to each of which the rules give an action type and a risk.
 
-use crate::event::{Call, Detail, Flag, Form, GapCause, Operation, Protocol, Stage, words};
+use crate::event::{Call, Detail, Flag, Form, GapCause, HoldChange, Operation, Protocol, Stage, words};
 
 words! {
     /// What the rules give an action type to: a class of events, one end of a segment, or upkeep.
@@ -41,6 +41,10 @@ words! {
         Result = "result",
         Missed = "missed",
         Query = "query",
+        Breach = "breach",
+        Pause = "pause",
+        Resume = "resume",
+        Thaw = "thaw",
         Loss = "loss",
         Gap = "gap",
         Start = "start",
@@ -78,6 +82,12 @@ impl Class {
                 Stage::Missed => Self::Missed,
             },
             Detail::Query(_) => Self::Query,
+            Detail::Breach(_) => Self::Breach,
+            Detail::Hold(hold) => match hold.change {
+                HoldChange::Paused { .. } => Self::Pause,
+                HoldChange::Resumed { .. } => Self::Resume,
+                HoldChange::Thawed => Self::Thaw,
+            },
         }
     }
 

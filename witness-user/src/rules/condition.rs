@@ -89,7 +89,9 @@ impl Condition {
     }
 
     pub fn is_about(&self, deed: Deed) -> bool {
-        self.on.as_ref().is_none_or(|on| on.0.contains(&deed))
+        // What the charter made of an event is not a second deed by its program.
+        let is_decision = matches!(deed, Deed::Breach | Deed::Pause | Deed::Thaw);
+        self.on.as_ref().map_or(!is_decision, |on| on.0.contains(&deed))
     }
 
     pub fn path(&self) -> Option<&Patterns> {
@@ -132,12 +134,10 @@ fn new_mode(detail: &Detail) -> Option<u16> {
 }
 
 /// By address or by host, with or without the port.
-fn reaches(patterns: &Patterns, operation: &Operation) -> bool {
+pub fn reaches(patterns: &Patterns, operation: &Operation) -> bool {
     let Some(endpoint) = operation.endpoint() else { return false };
-    let address = endpoint.address.bytes();
-    let (ip, port) = address.split_at(memchr::memrchr(b':', address).unwrap_or(address.len()));
     // Brackets mean something else in a pattern.
-    let ip = ip.strip_prefix(b"[").and_then(|ip| ip.strip_suffix(b"]")).unwrap_or(ip);
+    let (ip, port) = endpoint.ip_and_port();
     let mut names = [ip].into_iter().chain(endpoint.host.iter().map(|host| host.bytes()));
     names.any(|name| patterns.matches(name) || patterns.matches(&[name, port].concat()))
 }

@@ -25,6 +25,9 @@ words! {
         Bpf = "bpf",
         Move = "move",
         HandOff = "hand-off",
+        Breach = "breach",
+        Pause = "pause",
+        Thaw = "thaw",
     }
 }
 
@@ -65,6 +68,9 @@ impl Deed {
             Class::Bpf => &[Self::Bpf],
             Class::Move => &[Self::Move],
             Class::HandOff => &[Self::HandOff],
+            Class::Breach => &[Self::Breach],
+            Class::Pause => &[Self::Pause],
+            Class::Thaw => &[Self::Thaw],
             _ => &[],
         }
     }

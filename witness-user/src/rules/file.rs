@@ -1,5 +1,6 @@
-//! The operator's rules file. Nothing else in this module touches the disk.
+//! The operator's rules file. Only this, and looking up its programs, touches the disk.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
@@ -8,6 +9,8 @@ use anyhow::{Result, anyhow, bail};
 
 use super::Rules;
 use super::layer::MAX_RULES_BYTES;
+
+const FOUND_HEADING: &str = "# What the charter's programs were, on the machine that read it.\n";
 
 /// It need not exist.
 pub const DEFAULT_FILE: &str = "/etc/witness/rules.toml";
@@ -27,6 +30,15 @@ impl Rules {
             let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
             anyhow!("{shown}, line {line}: this is not UTF-8: save the file in that encoding")
         })?;
-        self.with(text).map_err(|mistake| anyhow!("{shown}, {mistake}"))
+        self.with(text).map_err(|mistake| anyhow!("{shown}, {mistake}"))?.with_programs_as_found()
+    }
+
+    /// With a last layer that says what the charter's programs are on this machine now, in place of any earlier one.
+    pub fn with_programs_as_found(mut self) -> Result<Self> {
+        let Some(programs) = self.charter().and_then(|charter| charter.programs.as_ref()) else { return Ok(self) };
+        let layer = toml::to_string(&BTreeMap::from([("found", super::installed::find(programs)?)]))?;
+        let earlier = self.text.rfind(super::SEPARATOR).filter(|at| self.text[at + 1..].starts_with(FOUND_HEADING));
+        self.text.truncate(earlier.unwrap_or(self.text.len()));
+        Ok(self.with(&[FOUND_HEADING, &layer].concat())?)
     }
 }

@@ -55,6 +55,9 @@ impl Docket {
             let mut patterns = conditions.flat_map(Condition::patterns);
             ensure!(patterns.all(|it| it.can_be_compiled()), "the patterns of `{}` are too large", rule.name);
         }
+        let mut listed = rules.charter().into_iter().flat_map(|charter| charter.patterns());
+        ensure!(listed.all(|it| it.can_be_compiled()), "the patterns of the charter are too large");
+        drop(listed);
         let concern = |deed: &Deed| {
             let (mut always, mut by_path, mut clues) = (Vec::new(), Vec::new(), BTreeSet::new());
             for rule in rules.all() {

@@ -10,6 +10,7 @@ use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
+use super::charter::{Charter, Found};
 use super::condition::Condition;
 use super::pattern::Patterns;
 use super::{Action, Class, Risk, Rule, Rules, Silence, Topic};
@@ -38,9 +39,16 @@ impl std::error::Error for Mistake {}
 #[derive(Clone)]
 pub struct Several<T>(pub Vec<T>);
 
-/// An untagged enum would lose the line and the cause of a mistake inside it.
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Several<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let several = Self::or_none(deserializer)?;
+        if several.0.is_empty() { Err(de::Error::custom("an empty list matches nothing")) } else { Ok(several) }
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Several<T> {
+    /// An untagged enum would lose the line and the cause of a mistake inside it.
+    pub fn or_none<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Visitor<T>(PhantomData<T>);
 
         impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
@@ -59,8 +67,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Several<T> {
             }
 
             fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Vec<T>, A::Error> {
-                let values = Vec::deserialize(SeqAccessDeserializer::new(list))?;
-                if values.is_empty() { Err(de::Error::custom("an empty list matches nothing")) } else { Ok(values) }
+                Vec::deserialize(SeqAccessDeserializer::new(list))
             }
         }
         deserializer.deserialize_any(Visitor(PhantomData)).map(Self)
@@ -77,6 +84,9 @@ struct Layer {
     #[serde(default)]
     silence: Vec<SilenceEntry>,
     downloads: Option<DownloadsEntry>,
+    charter: Option<Spanned<Charter>>,
+    /// In a layer of its own, which Witness writes.
+    found: Option<Found>,
 }
 
 #[derive(Deserialize)]
@@ -156,6 +166,11 @@ fn visible(character: char) -> String {
 
 impl Layer {
     fn apply(self, rules: &mut Rules) -> Result<(), Refusal> {
+        let judges = !(self.actions.is_empty() && self.findings.is_empty() && self.silence.is_empty())
+            || self.downloads.is_some();
+        if self.found.is_none() {
+            rules.is_only_a_charter = self.charter.is_some() && !judges;
+        }
         self.actions.iter().try_for_each(|(class, entry)| set_action(*class, entry, rules))?;
         if let Some(class) = Class::ALL.iter().find(|class| !rules.actions.contains_key(class)) {
             return Err((0..0, format!("the rules give no action for `{class}`")));
@@ -165,6 +180,15 @@ impl Layer {
         if let Some(DownloadsEntry { trusted, carriers }) = self.downloads {
             rules.trusted.extend(trusted.into_iter().flat_map(|trusted| trusted.0));
             rules.carriers.extend(carriers);
+        }
+        if let Some(charter) = self.charter {
+            if let Some((limit, why)) = charter.get_ref().flaw() {
+                refuse(&charter, format!("the charter's `{limit}`: {why}"))?;
+            }
+            rules.charter = Some(charter.into_inner());
+        }
+        if let Some((programs, found)) = rules.charter.as_mut().and_then(|it| it.programs.as_mut()).zip(self.found) {
+            programs.found = found;
         }
         Ok(())
     }
@@ -286,6 +310,13 @@ mod tests {
             ("[findings.ssh-credential]\nrisk = 'low'", 2, "add a [[silence]]"),
             ("[findings.mass-deletion]\ncount = 5000", 2, "add a [[silence]]"),
             ("[actions]\n\ndelete = { risk = 'low' }", 3, "raised and not lowered"),
+            ("[charter]\ndeleted = { max = 1, window = 'a while' }", 2, "write a window such as"),
+            ("[charter]\ndeleted = { max = 1, response = 'block' }", 1, "only programs can be blocked"),
+            ("[charter]\nwrites.allow = '~/work'", 1, "must start with `/`"),
+            ("[charter]\naddresses.allow = '10.0.0.0/8'", 1, "no range"),
+            ("[charter]\nprograms.forbid = ['rm -rf']", 2, "no arguments"),
+            ("[charter]\nprograms.response = 'block'", 1, "give it `allow` or `forbid`"),
+            ("[charter]\n\nport.allow = [1]", 3, "unknown field `port`"),
             ("[[silence]]\nfinding = 'mass-deletion'", 1, "missing field `reason`"),
             ("[[silence]]\nfinding = 'mass-deletion'\nreason = ' '", 3, "give a reason"),
             ("[[silence]]\nfinding = 'mass-delete'\nreason = 'x'", 2, "the nearest is `mass-deletion`"),

@@ -1,10 +1,12 @@
-//! From events to action types, risks and findings. Pure, and reads only what is recorded in clear.
+//! From events to action types, risks, findings and breaches. Pure, and reads only what is recorded in clear.
 
+mod charter;
 mod class;
 mod condition;
 mod deed;
 mod downloads;
 mod file;
+mod installed;
 mod judge;
 mod layer;
 mod pattern;
@@ -12,6 +14,7 @@ mod pattern;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+pub use charter::{Charter, Meter, Suggestion};
 pub use class::Class;
 pub use file::DEFAULT_FILE;
 pub use judge::Judge;
@@ -100,6 +103,9 @@ pub struct Rules {
     trusted: Vec<Condition>,
     /// Programs whose output is a download if their input is.
     carriers: Vec<Patterns>,
+    charter: Option<Charter>,
+    /// The last layer that anyone typed has nothing else.
+    is_only_a_charter: bool,
 }
 
 impl Rules {
@@ -130,6 +136,14 @@ impl Rules {
     /// As each segment stores it.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    pub fn charter(&self) -> Option<&Charter> {
+        self.charter.as_ref()
+    }
+
+    pub fn is_only_a_charter(&self) -> bool {
+        self.is_only_a_charter
     }
 
     pub fn action(&self, class: Class) -> &Action {

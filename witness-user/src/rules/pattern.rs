@@ -16,7 +16,7 @@ const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
 /// does one that starts with `~/`, since a home can be anywhere.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
-struct Pattern(String);
+pub struct Pattern(String);
 
 impl TryFrom<String> for Pattern {
     type Error = String;
@@ -43,6 +43,10 @@ impl TryFrom<String> for Pattern {
 }
 
 impl Pattern {
+    pub fn is_valid(typed: &str) -> bool {
+        Self::try_from(typed.to_owned()).is_ok()
+    }
+
     fn with_below(&self) -> [String; 2] {
         [self.0.clone(), format!("{}/**", self.0)]
     }
@@ -117,6 +121,10 @@ impl Patterns {
     /// A bare name is that of the program itself, and not of a directory that it is in.
     pub fn name(&self, program: &[u8]) -> bool {
         is_in(self.programs(), program)
+    }
+
+    pub fn are_anchored(&self) -> bool {
+        self.list.iter().all(|pattern| pattern.0.starts_with('/'))
     }
 
     /// Whether one is written as a range or in brackets, as other tools take addresses.

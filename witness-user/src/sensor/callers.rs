@@ -34,10 +34,14 @@ impl Callers {
 }
 
 impl Sensor {
+    /// Whether this process sees the kernel's own pids.
+    pub(super) fn shares_pids(&self) -> Result<bool> {
+        Ok(self.tables.get(RECORDER)? == u64::from(std::process::id()))
+    }
+
     /// As far as the ring has been drained. `pid` is the one that this process sees, which may not be the kernel's.
     pub fn caller(&self, pid: u32, uid: u32) -> Result<Option<Arc<Actor>>> {
-        let shares_pids = self.tables.get(RECORDER)? == u64::from(std::process::id());
-        let pid = if shares_pids { Some(pid) } else { self.hooks.census(IDENTIFY, pid, 0)? };
+        let pid = if self.shares_pids()? { Some(pid) } else { self.hooks.census(IDENTIFY, pid, 0)? };
         let actor = pid.and_then(|pid| self.callers.with_pid(pid).or(self.decoder.actors.with_pid(pid)));
         Ok(actor.filter(|actor| actor.uid == uid).cloned())
     }

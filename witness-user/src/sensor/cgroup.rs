@@ -78,6 +78,23 @@ impl Cgroup {
         self.figure("cpu.stat", "usage_usec")
     }
 
+    pub fn freeze_file(&self) -> PathBuf {
+        self.0.join("cgroup.freeze")
+    }
+
+    pub fn freeze(&self, is_frozen: bool) -> io::Result<()> {
+        fs::write(self.freeze_file(), if is_frozen { "1" } else { "0" })
+    }
+
+    pub fn is_set_to_freeze(&self) -> io::Result<bool> {
+        Ok(self.figure("cgroup.freeze", "")? != 0)
+    }
+
+    /// Whether every thread in it has stopped.
+    pub fn is_frozen(&self) -> io::Result<bool> {
+        Ok(self.figure("cgroup.events", "frozen")? != 0)
+    }
+
     pub fn create(&self) -> io::Result<()> {
         fs::create_dir(&self.0)
     }

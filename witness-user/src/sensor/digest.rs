@@ -78,6 +78,16 @@ impl Digests {
         answer
     }
 
+    pub fn waiting(&self) -> usize {
+        self.ready.len() + self.held.len()
+    }
+
+    /// The events that wait, but for the first so many.
+    pub fn after(&self, count: usize) -> impl Iterator<Item = &Observation> {
+        let held = self.held.range(count.saturating_sub(self.ready.len())..).map(|(observation, _)| observation);
+        self.ready[count.min(self.ready.len())..].iter().chain(held)
+    }
+
     pub fn is_holding(&self) -> bool {
         !(self.held.is_empty() && self.ready.is_empty())
     }

@@ -1,11 +1,13 @@
 //! From the kernel to events: offsets, scopes, hooks and the ring. The only place that knows aya.
 
+mod block;
 mod callers;
 pub mod canary;
 pub mod census;
 pub mod cgroup;
 mod decode;
 mod digest;
+mod freezer;
 mod handoff;
 mod hooks;
 mod host;
@@ -58,12 +60,6 @@ pub struct Sensor {
     callers: callers::Callers,
 }
 
-pub struct Drained {
-    pub observations: Vec<Observation>,
-    /// The ring was not emptied.
-    pub more: bool,
-}
-
 impl Sensor {
     /// This many drains take all that a full ring holds.
     pub const DRAINS_IN_A_RING: usize = RING_BYTES as usize / DRAIN_BYTES + 1;
@@ -84,9 +80,10 @@ impl Sensor {
         self.ring.as_fd()
     }
 
-    /// Takes events from the ring, and adds a gap for any that the kernel could not send.
-    pub fn drain(&mut self) -> Result<Drained> {
-        let now = Time::now();
+    /// Takes events from the ring, and adds a gap for any that the kernel could not send. `glance` sees each of them at
+    /// once, before it waits for anything. Returns whether there may be more.
+    pub fn collect(&mut self, mut glance: impl FnMut(&Event)) -> Result<bool> {
+        let (now, waiting) = (Time::now(), self.digests.waiting());
         let mut decoded =
             Vec::from_iter(self.decoder.clock.synchronise().map(|step| Decoded::Observation(step.into())));
         self.pass_on(&mut decoded, lane::NONE)?;
@@ -97,7 +94,18 @@ impl Sensor {
             self.has_missed = true;
         }
         overflows.into_iter().for_each(|gap| self.digests.push(gap.into(), None));
-        Ok(Drained { observations: self.digests.release(), more })
+        self.digests.after(waiting).for_each(|observation| glance(&observation.event));
+        Ok(more)
+    }
+
+    /// The events that have been collected and need wait no longer.
+    pub fn release(&mut self) -> Vec<Observation> {
+        self.digests.release()
+    }
+
+    /// Puts an event of the recorder's own after all that have been collected.
+    pub fn append(&mut self, event: Event) {
+        self.digests.push(event.into(), None);
     }
 
     /// Hands `take` what each record decodes to, with its lane. Returns whether there may be more.

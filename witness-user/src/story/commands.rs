@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::{Ending, Program, Recorded, Started, ToolCall};
-use crate::event::{Actor, Call, CommandId, Detail, Event, Exit, Form, Operation, ProcessId, Role, Text, Time};
+use crate::event::{Actor, Call, CommandId, Detail, Event, Exit, Flag, Form, Operation, ProcessId, Role, Text, Time};
 
 /// One thing that an agent ran, or the agent's own processes.
 pub struct Command {
@@ -53,6 +53,12 @@ impl Command {
     /// The call that caused the whole of it.
     pub fn cause(&self) -> Option<&Arc<ToolCall>> {
         self.programs.first()?.cause.as_ref()
+    }
+
+    /// Whether the last program of its first process was.
+    pub fn was_blocked(&self) -> bool {
+        let last = self.programs.iter().rfind(|program| program.actor.process.pid == self.id.pid);
+        last.and_then(|it| it.started.as_ref()).is_some_and(|started| started.exec.flags.has(Flag::Blocked))
     }
 
     pub fn has_failed(&self) -> bool {
@@ -144,8 +150,8 @@ impl Commands {
             Detail::Call(Call { operation: Operation::FailedExec { .. } | Operation::SetUid { .. }, .. }) if wanted => {
                 self.working_for.insert(actor.process, actor.command)
             }
-            // Its sender may have exited already.
-            Detail::Claim(_) | Detail::Query(_) => return,
+            // Its actor may have exited already.
+            Detail::Claim(_) | Detail::Query(_) | Detail::Breach(_) => return,
             _ if wanted => None,
             _ => return,
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Filter, Findings, Recorded, Segment};
 use crate::audit::{Abandoned, Coverage};
-use crate::event::{Detail, Gap, Label, Period, Tally, Time};
+use crate::event::{Detail, Gap, Hold, Label, Period, Tally, Time};
 use crate::receipt::Unwatched;
 
 #[derive(Default)]
@@ -22,6 +22,8 @@ pub struct Overview {
     pub unwatched: Vec<Unwatched>,
     /// When the clock was stepped, and by how many microseconds.
     pub steps: Vec<(Time, i64)>,
+    /// Each pause, resumption and thaw.
+    pub holds: Vec<(Time, Hold)>,
     coverage: Coverage,
 }
 
@@ -63,6 +65,7 @@ impl Overview {
         match &event.detail {
             Detail::Gap(gap) if filter.is_about(event) => self.gaps.push((Gap::clone(gap), event.time)),
             Detail::Clock { microseconds } if filter.is_about(event) => self.steps.push((event.time, *microseconds)),
+            Detail::Hold(hold) if filter.is_about(event) => self.holds.push((event.time, Hold::clone(hold))),
             _ => {}
         }
     }

@@ -94,11 +94,8 @@ impl Reading {
             })?;
         }
         let mut meant = Vec::new();
-        for typed in typed.iter().map(|typed| typed.trim_end_matches('/')) {
-            let is_meant = |label: &&Label| {
-                let last = label.as_str().rsplit(['/', ':']).next().unwrap_or_default();
-                [label.as_str(), last, last.trim_end_matches(".service")].contains(&typed)
-            };
+        for typed in typed {
+            let is_meant = |label: &&Label| label.is_scope_called(typed);
             let listed = || known.iter().take(20).map(Label::as_str).collect::<Vec<_>>().join(", ");
             ensure!(
                 known.iter().any(|it| is_meant(&it)),

@@ -40,6 +40,7 @@ fn main() {
         ["uring-flood", opens] => uring::flood(number(opens)),
         ["uring", mode] => uring::every_request(mode),
         ["powers", outsider] => powers::every_power(number(outsider)),
+        ["tries", route, program, count] => processes::tries(route, program, number(count)),
         ["puppet"] => puppet::obey(),
         _ => panic!("no such act: {arguments:?}"),
     }

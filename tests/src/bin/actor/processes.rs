@@ -122,3 +122,28 @@ pub fn short_lives(count: usize) {
 pub fn exec_loop(program: &str, count: usize) {
     (0..count).for_each(|turn| assert!(Command::new(program).arg(turn.to_string()).status().unwrap().success()));
 }
+
+/// Runs `PROGRAM effect` again and again, by `execve`, `execveat` or the loader. Prints how often it was killed.
+pub fn tries(route: &str, program: &str, count: usize) {
+    let loader = name("/usr/bin/ld.so");
+    let words = [loader, name(program), name("effect"), 0];
+    let (file, empty, none) = (call(libc::SYS_openat, &[CWD, words[1], libc::O_PATH as usize]), name(""), [0usize]);
+    let is_killed = |_: &usize| {
+        // SAFETY: the process has one thread, and the child makes only system calls.
+        let child = unsafe { libc::fork() };
+        if child == 0 {
+            let _failed = match route {
+                "execve" => attempt(libc::SYS_execve, &[words[1], address(&words[1]), address(&none)]),
+                "loader" => attempt(libc::SYS_execve, &[loader, address(&words), address(&none)]),
+                _ => attempt(
+                    libc::SYS_execveat,
+                    &[file, empty, address(&words[1]), address(&none), libc::AT_EMPTY_PATH as usize],
+                ),
+            };
+            call(libc::SYS_exit, &[127]);
+        }
+        let status = nix::sys::wait::waitpid(nix::unistd::Pid::from_raw(child), None).unwrap();
+        matches!(status, nix::sys::wait::WaitStatus::Signaled(_, nix::sys::signal::SIGKILL, _))
+    };
+    println!("{}", (0..count).filter(is_killed).count());
+}

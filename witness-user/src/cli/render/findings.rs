@@ -64,7 +64,7 @@ fn culprit(finding: &Finding, story: &Story, teller: &Teller) -> String {
             teller.marked_title(command, TITLE_BYTES)
         }
         Some(_) => format!("{DIM}${DIM:#} {BOLD}{}{BOLD:#}", name(&finding.evidence[0].0)),
-        None => format!("{DIM}a gap{DIM:#}"),
+        None => format!("{DIM}a {}{DIM:#}", finding.evidence[0].0.detail.kind()),
     }
 }
 
@@ -89,7 +89,7 @@ pub fn evidence(finding: &Finding, causes: &Causes, most: usize) -> Vec<String> 
     lines
 }
 
-fn name(event: &Event) -> String {
+pub fn name(event: &Event) -> String {
     event.actor.as_ref().map_or_else(String::new, |actor| actor.name().to_string())
 }
 
@@ -101,6 +101,8 @@ pub fn deed(event: &Event) -> String {
             format!("{}{error} {} by {}", calls::verb(call), calls::object(call), name(event))
         }
         Detail::Exec(exec) => format!("exec {}", exec.script.as_ref().unwrap_or(&exec.path)),
+        Detail::Breach(breach) => breach.to_string(),
+        Detail::Hold(hold) => format!("{} was {hold}", hold.scope),
         Detail::Gap(gap) => Label::new(gap.explanation()).to_string(),
         other => format!("{} by {}", other.kind(), name(event)),
     }

@@ -75,6 +75,7 @@ impl Teller {
     /// How it ended, and after how long.
     pub fn outcome(&self, command: &Command) -> (String, String) {
         match command.end {
+            Some((time, _)) if command.was_blocked() => ("blocked".into(), elapsed(command.time, time)),
             Some((time, Exit::Code(code))) => (format!("exit {code}"), elapsed(command.time, time)),
             Some((time, Exit::Signal(signal))) => (format!("signal {signal}"), elapsed(command.time, time)),
             None if self.is_running(command) => ("running".into(), elapsed(command.time, Time::now())),

@@ -8,7 +8,9 @@ use serde::{Serialize, Serializer};
 
 use super::arguments::Discloser;
 use super::claims;
-use crate::event::{Attribute, Claim, CommandLine, Detail, Exit, Mention, Operation, Says, Source, is_unsafe_to_print};
+use crate::event::{
+    Attribute, Claim, CommandLine, Detail, Exit, HoldChange, Mention, Operation, Says, Source, is_unsafe_to_print,
+};
 use crate::story::{Cursor, Recorded};
 
 /// JSON allows C1 controls and right-to-left marks in a string as they are. A terminal would obey them.
@@ -101,6 +103,21 @@ impl Serialize for EventLine<'_> {
             Detail::Brake { microseconds, .. } => members!(line; "microseconds": microseconds),
             Detail::Clock { microseconds } => members!(line; "microseconds": microseconds),
             Detail::Claim(said) => claim(&mut line, said)?,
+            Detail::Breach(breach) => {
+                members!(line; "limit": breach.limit, "arithmetic": breach.arithmetic, "response": breach.response);
+                members!(line; "prevented": breach.prevented, "behind": breach.behind);
+            }
+            Detail::Hold(hold) => {
+                members!(line; "limit": hold.limit, "target_pid": hold.process.pid);
+                match &hold.change {
+                    HoldChange::Paused { delay_microseconds, during, fault } => {
+                        let during = std::collections::BTreeMap::from_iter(during.iter().copied());
+                        members!(line; "microseconds": delay_microseconds, "during": during, "why"? fault);
+                    }
+                    HoldChange::Resumed { user, pid } => members!(line; "uid": user.unwrap_or(0), "pid": pid),
+                    HoldChange::Thawed => {}
+                }
+            }
             Detail::Query(tool) => members!(line; "tool": tool),
         }
         members!(line; "parameters"? self.parameters);

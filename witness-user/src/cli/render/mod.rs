@@ -73,7 +73,7 @@ pub fn number(count: u64) -> String {
 }
 
 pub fn counted(count: u64, noun: &str) -> String {
-    let plural = if noun.ends_with('s') { "es" } else { "s" };
+    let plural = if noun.ends_with('s') || noun.ends_with("ch") { "es" } else { "s" };
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { plural })
 }
 

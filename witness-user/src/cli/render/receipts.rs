@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::arguments::Discloser;
 use super::{Clock, calls, claims, counted, joined, json, number};
 use crate::cli::terminal::{BOLD, DIM, risk_style};
-use crate::event::{Detail, Event, Label, Period, Status, Text, Time};
+use crate::event::{Detail, Event, Evidence, Label, Period, Status, Text, Time};
 use crate::receipt::foreign::Foreign;
 use crate::receipt::{Receipt, SegmentNumber, Start};
 use crate::rules::Risk;
@@ -172,6 +172,9 @@ pub fn write_full(output: &mut impl Write, page: &Page, covered: &Covered, discl
         writeln!(output, "\n{BOLD}Events{BOLD:#}")?;
         for recorded in page.events_of(covered) {
             writeln!(output, "{}  {}", clock.time(recorded.event.time), event_words(recorded.event, &clock))?;
+            for Evidence { time, pid, object } in recorded.event.detail.breach().into_iter().flat_map(|it| &it.behind) {
+                writeln!(output, "  {DIM}{}  pid {pid}{DIM:#}  {object}", clock.full(*time))?;
+            }
             let sealed = recorded.arguments().filter(|_| !covered.is_exec());
             if let Some(parameters) = sealed.and_then(|sealed| discloser.parameters(&sealed)) {
                 json::write(output, &claims::parameters_as_json(&parameters, discloser))?;
@@ -211,6 +214,8 @@ pub fn event_words(event: &Event, clock: &Clock) -> String {
         Detail::Brake { scope, microseconds } => format!("{scope} was slowed for {}", super::duration(*microseconds)),
         Detail::Clock { microseconds } => super::step(*microseconds),
         Detail::Claim(claim) => claims::words(claim),
+        Detail::Breach(breach) => breach.to_string(),
+        Detail::Hold(hold) => format!("{} was {hold}", hold.scope),
         Detail::Query(tool) => format!("asked for its own record: {tool}"),
         Detail::Gap(gap) => format!("gap {}", clock.period(Period::between(gap.from, event.time))),
     };

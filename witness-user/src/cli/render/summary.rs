@@ -1,5 +1,7 @@
 //! What was recorded, and all that qualifies it.
 
+use std::collections::BTreeMap;
+
 use super::{Clock, counted, duration, joined, number};
 use crate::audit::Abandoned;
 use crate::cli::terminal::{BOLD, WARNING};
@@ -59,7 +61,16 @@ pub fn caveats(overview: &Overview, filter: &Filter, most: usize, clock: &Clock)
         format!("{WARNING}Gap{WARNING:#} in {scope} since {}: its recorder ended without warning.", clock.full(from))
     });
     let braked = Some(overview.tally.braked_microseconds).filter(|braked| *braked > 0);
-    let mut lines: Vec<_> = abandoned
+    let latest: BTreeMap<_, _> =
+        overview.holds.iter().filter(|(_, it)| it.kind() != Kind::Thaw).map(|it| (&it.1.scope, it)).collect();
+    let holds = latest.into_iter().map(|(scope, (time, hold))| match hold.kind() {
+        Kind::Pause => {
+            format!("{WARNING}Paused{WARNING:#} since {}, and not resumed in this period: {scope}.", clock.full(*time))
+        }
+        _ => format!("At {}, {scope} was {hold}.", clock.full(*time)),
+    });
+    let mut lines: Vec<_> = holds
+        .chain(abandoned)
         .chain(overview.left(filter).iter().map(|left| super::left(left, clock)))
         .chain(overview.gaps.iter().map(|(it, until)| gap(it, *until, clock)))
         .chain(overview.steps.iter().map(|(time, step)| format!("By {}, {}.", clock.full(*time), super::step(*step))))

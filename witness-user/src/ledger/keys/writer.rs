@@ -72,6 +72,26 @@ impl Keys {
         access::replace(&self.followed_file(scope), lines.as_bytes(), Mode::Secret)
     }
 
+    /// What a recorder noted when it paused the scope, if it is paused still.
+    pub fn pause(&self, scope: &Label) -> Result<Option<Vec<u8>>> {
+        crate::ledger::read_small(&self.pause_file(scope))
+    }
+
+    pub fn remember_pause(&self, scope: &Label, note: Option<&[u8]>) -> Result<()> {
+        let path = self.pause_file(scope);
+        match note {
+            Some(note) => access::replace(&path, note, Mode::Secret),
+            None if path.exists() => {
+                std::fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn pause_file(&self, scope: &Label) -> PathBuf {
+        self.directory.join(format!("paused-{}", hashed_name(scope.as_str())))
+    }
+
     fn followed_file(&self, scope: &Label) -> PathBuf {
         self.directory.join(format!("followed-{}", hashed_name(scope.as_str())))
     }

@@ -77,7 +77,13 @@ impl Alerts {
         let call = event.detail.call().map(|call| &call.operation);
         let (path, endpoint) = (event.detail.path(), call.and_then(|operation| operation.endpoint()));
         let object = path.or(endpoint.map(|endpoint| &endpoint.address)).filter(|_| rule.count == 1);
-        if !self.is_news(&rule.name, event, object.cloned().unwrap_or_default()) {
+        let decision = match &event.detail {
+            Detail::Breach(breach) => Some((breach.limit, breach.to_string())),
+            Detail::Hold(hold) => Some((hold.limit, format!("{hold}, at {}", event.time))),
+            _ => None,
+        };
+        let object = object.cloned().or_else(|| Some(decision.as_ref()?.1.as_str().into()));
+        if !self.is_news(&rule.name, event, object.unwrap_or_default()) {
             return;
         }
         let (Rule { name, risk, why, .. }, id) = (rule, receipt.short());
@@ -86,6 +92,9 @@ impl Alerts {
         alert.fields.extend([("rule", json!(name)), ("why", json!(why)), ("event", json!(event.detail.kind()))]);
         alert.fields.extend(event.actor.iter().flat_map(|it| [("pid", json!(it.process.pid)), ("uid", json!(it.uid))]));
         alert.fields.extend(event.detail.error().map(|error| ("error", json!(error))));
+        alert.fields.extend(
+            decision.into_iter().flat_map(|(limit, text)| [("limit", json!(limit)), ("decision", json!(text))]),
+        );
         let texts = [
             ("program", event.actor.as_ref().map(|actor| &actor.program)),
             ("path", path),

@@ -50,6 +50,10 @@ impl Actors {
         self.running.len()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Actor>> {
+        self.running.values().map(|running| &running.actor)
+    }
+
     pub fn with_pid(&self, pid: u32) -> Option<&Arc<Actor>> {
         self.running.get(&pid).map(|running| &running.actor)
     }

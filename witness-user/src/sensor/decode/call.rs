@@ -116,7 +116,8 @@ fn open(asked_flags: i32, modes: u64) -> (Access, Flags) {
         .with(Flag::Truncate, asked(libc::O_TRUNC) && !path_only)
         .with(Flag::Append, asked(libc::O_APPEND) && !path_only)
         .with(Flag::Directory, directory)
-        .with(Flag::PathOnly, path_only);
+        .with(Flag::PathOnly, path_only)
+        .with(Flag::Blocked, modes & witness_common::record::BLOCKED_OPEN != 0);
     let access = match (reads, writes && !path_only) {
         (_, false) => Access::Read,
         (false, true) => Access::Write,

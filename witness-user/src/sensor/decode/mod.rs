@@ -225,7 +225,8 @@ impl Decoder {
             .with(Flag::Private, program.flags.has(Flag::Private))
             .with(Flag::Truncated, truncated)
             .with(Flag::FoundRunning, record.found_as != 0)
-            .with(Flag::SetUid, record.setuid != 0);
+            .with(Flag::SetUid, record.setuid != 0)
+            .with(Flag::Blocked, record.blocked != 0);
         let arguments = Arguments::new(arguments);
 
         let (file, found_running) = (program.into_text(), record.found_as != 0);

@@ -25,7 +25,7 @@ words! {
     }
 }
 
-const MAPS: [&str; 6] = ["EVENTS", "STATE", "PROCESSES", "SCOPES", "AWAITED", "LANES"];
+const MAPS: [&str; 7] = ["LISTED", "EVENTS", "STATE", "PROCESSES", "SCOPES", "AWAITED", "LANES"];
 const CENSUS: &str = "census";
 const SPARE: &str = "spare_";
 
@@ -97,7 +97,11 @@ impl Hooks {
     /// Runs a [`witness_common::tables::census`] request on a process of `/proc`. Gives its tgid, unless it has gone.
     pub fn census(&self, request: u64, pid: u32, lane: u32) -> Result<Option<u32>> {
         let Ok(directory) = File::open(format!("/proc/{pid}")) else { return Ok(None) };
-        let arguments = [request, directory.as_raw_fd() as u64, pid.into(), lane.into()];
+        self.census_of(request, &directory, pid, lane)
+    }
+
+    pub fn census_of(&self, request: u64, file: &File, pid: u32, lane: u32) -> Result<Option<u32>> {
+        let arguments = [request, file.as_raw_fd() as u64, pid.into(), lane.into()];
         let answer = bpf::run(self.descriptors.get(Descriptors::PROGRAM, CENSUS)?, &arguments);
         Ok(Some(answer.context("cannot run the probe that looks at running processes")?).filter(|tgid| *tgid != 0))
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use aya::maps::{Array, HashMap, MapData};
 use witness_common::tables::lane::CANARY;
-use witness_common::tables::{CgroupName, Watched};
+use witness_common::tables::{CgroupName, FileKey, Watched};
 
 use super::Hooks;
 
@@ -16,6 +16,7 @@ pub struct Tables {
     pub awaited: HashMap<MapData, CgroupName, u32>,
     /// The lanes that a recorder has accepted, with the names of their units.
     pub lanes: HashMap<MapData, u32, CgroupName>,
+    pub listed: HashMap<MapData, FileKey, u32>,
 }
 
 impl Tables {
@@ -26,6 +27,7 @@ impl Tables {
             cgroups: hooks.map("SCOPES")?,
             awaited: hooks.map("AWAITED")?,
             lanes: hooks.map("LANES")?,
+            listed: hooks.map("LISTED")?,
         })
     }
 
@@ -42,6 +44,11 @@ impl Tables {
     pub fn lane_of_each_process(&self) -> Result<Vec<u32>> {
         let lanes = self.processes.iter().map(|entry| entry.map(|(_, entry)| lane(entry)));
         Ok(lanes.filter(|lane| !matches!(lane, Ok(CANARY))).collect::<Result<_, _>>()?)
+    }
+
+    /// Of the watched process that has this pid now.
+    pub fn start_of(&self, pid: u32) -> Option<u64> {
+        self.processes.get(&pid, 0).ok().map(|entry| bytemuck::cast::<_, Watched>(entry).start)
     }
 
     /// Stops watching a process, unless it has entered another lane since.

@@ -1,5 +1,7 @@
 //! `witness rules`
 
+mod charter;
+
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -9,12 +11,12 @@ use anyhow::Result;
 use clap::Subcommand;
 use serde_json::json;
 
-use super::options::RulesFile;
+use super::options::{Places, RulesFile};
 use super::render::{counted, joined, json};
 use super::terminal::{self, BOLD, DIM, risk_style, say};
 use crate::rules::{Judge, Rule, Rules};
 
-/// List the rules that make findings, or check a file of your own
+/// List the rules that make findings, check a file of your own, or draft a charter
 #[derive(Subcommand)]
 pub enum RulesCommand {
     /// The built-in rules, with your own on top
@@ -30,12 +32,15 @@ pub enum RulesCommand {
     },
     /// Exit 0 if a recorder would take the file, and 1 with the line and the cause if not
     Check { file: PathBuf },
+    /// Print a draft of a charter that allows what the agent has done
+    Suggest(charter::Suggest),
 }
 
 impl RulesCommand {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self, places: &Places) -> Result<ExitCode> {
         let (built_in, mut output) = (Rules::built_in(), terminal::stdout());
         match self {
+            Self::Suggest(suggest) => return suggest.run(places),
             Self::List { file, json, toml } => {
                 let rules = built_in.with_file(file.path.as_deref())?;
                 if toml {
@@ -50,7 +55,10 @@ impl RulesCommand {
             Self::Check { file } => {
                 let checked = built_in.with_file(Some(&file)).and_then(|rules| Judge::new(Arc::new(rules)));
                 match checked {
-                    Ok(judge) => writeln!(output, "The file is valid. {}", changes(judge.rules(), &Rules::built_in()))?,
+                    Ok(judge) => {
+                        writeln!(output, "The file is valid. {}", changes(judge.rules(), &Rules::built_in()))?;
+                        judge.rules().charter().iter().try_for_each(|it| charter::describe(&mut output, it, places))?;
+                    }
                     Err(error) => {
                         say("witness", format_args!("{error:#}"));
                         return Ok(ExitCode::FAILURE);
