@@ -7,19 +7,21 @@ mod figures;
 mod idle;
 mod latency;
 mod overhead;
+mod pause;
 mod reading;
 mod receipts;
 mod recorder;
 mod workloads;
 
 /// The last needs OpenClaw and half an hour, so it runs only when it is named.
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("overhead", overhead::beside_auditd),
     ("outside", overhead::outside_the_scope),
     ("latency", latency::from_event_to_commit),
     ("receipts", receipts::beside_the_receipt_tools),
     ("reading", reading::on_ledgers_of_each_size),
     ("claims", claims::from_frame_to_verdict),
+    ("pause", pause::from_breach_to_freeze),
     ("idle", idle::openclaw),
 ];
 

@@ -1,11 +1,22 @@
 //! What watching costs the workload and the machine.
 
-use witness_tests::{Rig, Run, Running, binary};
+use witness_tests::{Rig, Run, Running, binary, charter};
 
 use crate::auditd::Auditd;
 use crate::figures::{AGAINST_TARGETS, Samples, at_least, at_most, milliseconds, rounded, row, table};
 use crate::recorder::{self, ProbeTimer, settled_cpu_milliseconds};
 use crate::workloads::{EXECS, Workload, Workshop};
+
+/// Every limit, with the dearest response, and no workload breaches one.
+const CHARTER: &str = "programs = { forbid = ['nproc', 'curl', 'su'], response = 'block' }
+writes = { allow = ['/tmp', '/var/tmp', '/dev/shm'], forbid = '.bashrc', response = 'pause' }
+reads = { forbid = ['.ssh', '.aws', '/etc/shadow'], response = 'pause' }
+addresses = { allow = '127.0.0.1', response = 'pause' }
+ports = { forbid = [25], response = 'pause' }
+deleted = { max = 1000000, response = 'pause' }
+started = { max = 1000000, response = 'pause' }
+contacted = { max = 1000, response = 'pause' }
+failures = { max = 1000, response = 'pause' }";
 
 /// Milliseconds.
 #[derive(Default)]
@@ -20,6 +31,7 @@ struct Measured {
     name: &'static str,
     alone: Costs,
     witness: Costs,
+    chartered: Costs,
     auditd: Costs,
     events: f64,
     ledger_bytes: f64,
@@ -59,7 +71,7 @@ impl Measured {
         measured.probe_milliseconds = timer.milliseconds(&recorder.process);
         drop((timer, recorder));
         recorder::forget(rig);
-        for turn in (0..workload.rounds).flat_map(|round| (0..3).map(move |turn| (round + turn) % 3)) {
+        for turn in (0..workload.rounds).flat_map(|round| (0..4).map(move |turn| (round + turn) % 4)) {
             prepare();
             match turn {
                 0 => measured.alone.take(workshop, workload, None),
@@ -69,6 +81,14 @@ impl Measured {
                     recorder.stop();
                     (measured.events, measured.ledger_bytes) = (recorder::whole(rig).1, recorder::ledger_bytes(rig));
                     assert!(measured.events >= workload.least_events as f64);
+                    recorder::forget(rig);
+                }
+                2 => {
+                    let recorder = rig.start(&mut rig.witnessd_here(&charter::of(rig, CHARTER)));
+                    measured.chartered.take(workshop, workload, Some(&recorder.process));
+                    recorder.stop();
+                    assert!(recorder::whole(rig).1 >= workload.least_events as f64);
+                    assert!(rig.log(&["--kind", "breach"]).is_empty());
                     recorder::forget(rig);
                 }
                 _ => {
@@ -82,8 +102,8 @@ impl Measured {
     }
 
     /// How many times less time Witness adds. What is lost in the noise counts as the probes' own time.
-    fn ratio(&self) -> f64 {
-        self.auditd.added_wall(&self.alone) / self.witness.added_wall(&self.alone).max(self.probe_milliseconds)
+    fn ratio(&self, witness: &Costs) -> f64 {
+        self.auditd.added_wall(&self.alone) / witness.added_wall(&self.alone).max(self.probe_milliseconds)
     }
 
     /// The same floor, with the recorder.
@@ -98,25 +118,31 @@ pub fn beside_auditd() {
         ["Workload", "Events", "Alone", "Witness", "auditd", "Less added", "Probes", "Recorder", "auditd's CPU"];
     table(&format!("Milliseconds, with a tree of {} files", workshop.files), &columns);
     let only = std::env::var("WITNESS_WORKLOAD").unwrap_or_default();
-    let all =
-        Vec::from_iter(workshop.workloads().iter().filter(|workload| workload.name.contains(&only)).map(|workload| {
-            let it = Measured::of(&workshop, workload);
-            let ratio = format!("{}×", rounded(it.ratio()));
-            let [probes, recorder, auditd] =
-                [it.probe_milliseconds, it.witness.observer_cpu.median(), it.auditd.observer_cpu.median()].map(rounded);
-            row(&[
-                &it.name,
-                &it.events,
-                &it.alone.wall,
-                &it.witness.wall,
-                &it.auditd.wall,
-                &ratio,
-                &probes,
-                &recorder,
-                &auditd,
-            ]);
-            it
-        }));
+    let is_wanted = |workload: &&Workload| only.split(',').any(|part| workload.name.contains(part));
+    let all = Vec::from_iter(workshop.workloads().iter().filter(is_wanted).map(|workload| {
+        let it = Measured::of(&workshop, workload);
+        let ratio = format!("{}×", rounded(it.ratio(&it.witness)));
+        let [probes, recorder, auditd] =
+            [it.probe_milliseconds, it.witness.observer_cpu.median(), it.auditd.observer_cpu.median()].map(rounded);
+        row(&[
+            &it.name,
+            &it.events,
+            &it.alone.wall,
+            &it.witness.wall,
+            &it.auditd.wall,
+            &ratio,
+            &probes,
+            &recorder,
+            &auditd,
+        ]);
+        it
+    }));
+
+    table("The same runs, with a charter", &["Workload", "Witness", "Less added", "Recorder"]);
+    for it in &all {
+        let ratio = format!("{}×", rounded(it.ratio(&it.chartered)));
+        row(&[&it.name, &it.chartered.wall, &ratio, &rounded(it.chartered.observer_cpu.median())]);
+    }
 
     table("Overhead", AGAINST_TARGETS);
     for it in &all {
@@ -126,11 +152,11 @@ pub fn beside_auditd() {
         if name.contains("build") {
             at_most(&cpu, 100.0 * it.cpu_milliseconds() / it.alone.workload_cpu.median(), 2.0, "% more");
         } else if name == "exec loop" {
-            at_least(&less, it.ratio(), 3.0, "times");
+            at_least(&less, it.ratio(&it.witness), 3.0, "times");
             at_most(&cpu, 1e3 * it.cpu_milliseconds() / EXECS as f64, 100.0, "µs a process");
             at_most(&size, it.ledger_bytes / EXECS as f64, 1000.0, "bytes a process");
         } else if !name.contains("git") {
-            at_least(&less, it.ratio(), 15.0, "times");
+            at_least(&less, it.ratio(&it.witness), 15.0, "times");
             at_most(&cpu, 1e3 * it.cpu_milliseconds() / it.events, 1.5, "µs an event");
             at_most(&size, it.ledger_bytes / it.events, 25.0, "bytes an event");
         }

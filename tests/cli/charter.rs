@@ -158,7 +158,7 @@ fn a_draft_fits_what_was_done_and_a_trial_prints_only_its_breaches() {
         drop(rig.shell(&format!("({turn}); : > .bashrc; id; curl -s 127.0.0.1:10; :")))
     });
     let raised = rig.witness(&["replay", "--rules", "draft"]).succeed();
-    let expected = ["/work/.bashrc, which is not", "id: ran /usr/bin/id", "contact 127.0.0.1:10"];
+    let expected = ["/work/.bashrc, which is not", "id: ran /usr/bin/id", "contacted 127.0.0.1:10"];
     assert_eq!(raised.lines().count(), expected.len(), "{raised}");
     raised.lines().zip(expected).for_each(|(line, part)| assert_has(line, part));
     let first = &Events::parse(&rig.witness(&["replay", "--rules", "draft", "--json"]).succeed())[0];

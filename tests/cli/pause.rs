@@ -104,3 +104,15 @@ fn a_login_session_is_never_frozen_and_nothing_that_is_watched_may_resume() {
     resume.arg("resume").arg("--ledger").arg(rig.ledger()).finish().refuses(2, "nothing that is being watched");
     assert!(unit.is_frozen());
 }
+
+#[test]
+fn whoever_runs_a_command_is_told_that_it_was_paused() {
+    let rig = Rig::default();
+    let mut run = rig.inside(witness_tests::binary("witness"));
+    run.arg("run").args(charter::of(&rig, TABOO)).args(["--quiet", "--", "sh", "-c", TRIPS]);
+    let mut run = run.stderr(fs::File::create(rig.path("said")).unwrap()).start();
+    wait_until("it says so", || fs::read_to_string(rig.path("said")).unwrap().contains("paused the command"));
+    rig.file("go", "", 0o644);
+    rig.witness(&["resume"]).succeed();
+    assert!(run.wait().success());
+}

@@ -13,11 +13,11 @@ const CHART: &str = "target/performance.svg";
 #[derive(Args)]
 pub struct Bench {
     /// By default all but `idle`, which needs OpenClaw and half an hour
-    #[arg(value_parser = ["overhead", "outside", "latency", "receipts", "reading", "claims", "idle"])]
+    #[arg(value_parser = ["overhead", "outside", "latency", "receipts", "reading", "claims", "pause", "idle"])]
     parts: Vec<String>,
-    /// Of `overhead`, only the workloads whose names contain this
-    #[arg(long, default_value = "")]
-    workload: String,
+    /// Of `overhead`, only the workloads whose names contain one of these
+    #[arg(long)]
+    workload: Vec<String>,
 }
 
 impl Bench {
@@ -34,7 +34,7 @@ impl Bench {
             assignment("WITNESS_SOURCES", sources.join("crates")),
             assignment("WITNESS_SYSROOT", cmd!(shell, "rustc --print sysroot").read()?),
             assignment("WITNESS_CHART", setup::workspace().join(CHART)),
-            assignment("WITNESS_WORKLOAD", &self.workload),
+            assignment("WITNESS_WORKLOAD", self.workload.join(",")),
         ];
         if self.parts.iter().any(|part| part == "idle") {
             let data = shared::data()?.context(shared::NO_RIG)?;

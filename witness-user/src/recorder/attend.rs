@@ -1,8 +1,9 @@
 //! The recorder behind `witness run`: a root process of its own, which serves one client over a socket.
 //!
 //! The client sends its [`Settings`] as a line of JSON and gets an [`Answer`] of [`Ready`]. Its child then sends
-//! its pid, waits for [`ADMITTED`], and execs. When the child has ended, the client shuts its side and gets an
-//! [`Answer`] of [`Finished`]. The recorder stays until the last descendant has gone, with or without the client.
+//! its pid, waits for [`ADMITTED`], and execs. From then on each [`Answer`] is [`News`], and the last comes when the
+//! child has ended and the client has shut its side. The recorder stays until the last descendant has gone, with or
+//! without the client.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -37,6 +38,12 @@ pub struct Ready {
 }
 
 #[derive(Serialize, Deserialize)]
+pub enum News {
+    Paused,
+    Finished(Finished),
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Finished {
     /// Processes that the command left behind, which are still being recorded.
     pub running: usize,
@@ -60,8 +67,8 @@ pub(super) fn receive_within<T: DeserializeOwned>(socket: &UnixStream, bytes: u6
 }
 
 pub fn attend(client: &UnixStream) {
-    let answer: Answer<Finished> =
-        block_on(serve(client)).map(|behind| Finished { running: 0, behind }).map_err(|error| format!("{error:#}"));
+    let finished = block_on(serve(client)).map(|behind| News::Finished(Finished { running: 0, behind }));
+    let answer: Answer<News> = finished.map_err(|error| format!("{error:#}"));
     let _client_has_gone = send(client, &answer);
 }
 
@@ -118,12 +125,19 @@ fn admit(mut client: &UnixStream, client_pid: i32, cgroup: &Cgroup, ready: Ready
 async fn follow(recorder: &mut Recorder, client: &UnixStream, cgroup: &Cgroup) -> Result<()> {
     client.set_nonblocking(true)?;
     let mut listening = tokio::net::UnixStream::from_std(client.try_clone()?)?;
-    let _closed = recorder.record_until(listening.read(&mut [0])).await?;
+    let mut was_paused = false;
+    while recorder.turn(listening.read(&mut [0])).await?.is_none() {
+        let is_paused = !recorder.pauses.scopes().is_empty();
+        if is_paused && !was_paused {
+            let _client_has_gone = send(client, &Answer::Ok(News::Paused));
+        }
+        was_paused = is_paused;
+    }
     recorder.catch_up().await?;
     let running = recorder.sensor.processes()?;
     if running > 0 {
         recorder.await_order(Order::Flush).await?;
-        let _client_has_gone = send(client, &Answer::Ok(Finished { running, behind: Vec::new() }));
+        let _client_has_gone = send(client, &Answer::Ok(News::Finished(Finished { running, behind: Vec::new() })));
     }
     loop {
         if recorder.sensor.processes()? > 0 {

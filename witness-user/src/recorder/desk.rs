@@ -106,7 +106,10 @@ impl Recorder {
         let threads = Vec::from_iter(socket.into_iter().chain(self.desk.follower.close()));
         if !threads.is_empty() {
             let (done, is_done) = oneshot::channel();
-            let join = move || done.send(threads.into_iter().for_each(|thread| drop(thread.join())));
+            let join = move || {
+                threads.into_iter().for_each(|thread| drop(thread.join()));
+                done.send(())
+            };
             std::thread::Builder::new().spawn(join)?;
             if self.record_until(timeout(CLOSING_PATIENCE, is_done)).await?.is_err() {
                 log::warn!("stopped before the agent's last claims had been read");

@@ -99,7 +99,10 @@ impl Recorder {
         let rules = rules.and_then(|rules| crate::rules::Judge::new(rules.clone()).map(|_| rules));
         let rules = match rules {
             Ok(rules) => rules,
-            Err(error) => return Ok(log::warn!("{error:#}; the old rules stay in force")),
+            Err(error) => {
+                log::warn!("{error:#}; the old rules stay in force");
+                return Ok(());
+            }
         };
         self.catch_up().await?;
         self.programs = ProgramWatch::of(&rules)?;

@@ -25,12 +25,14 @@ use scan::Request;
 /// A longer entry is neither read nor signed.
 const MAX_ENTRY_BYTES: usize = 16 << 20;
 
+type Said = (Claim, Option<Arguments>);
+
 fn path_of(text: &Text) -> &Path {
     Path::new(OsStr::from_bytes(text.bytes()))
 }
 
 /// What the entries of a transcript say now, from a time on. `None` if it is not there.
-pub fn read(file: &Transcript, scope: &Label, since: Time) -> Result<Option<Vec<(Claim, Option<Arguments>)>>> {
+pub fn read(file: &Transcript, scope: &Label, since: Time) -> Result<Option<Vec<Said>>> {
     /// Of names and parameters. A file of a few bytes can unpack to any number.
     const MAX_BYTES: usize = 1 << 30;
     let (mut request, mut claims, mut bytes) = (Request { file: file.clone(), since, after: None }, Vec::new(), 0);

@@ -11,9 +11,8 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
 use clap::Args;
-use serde::de::DeserializeOwned;
 
 pub use launch::{RECORDER_COMMAND, Recorder};
 
@@ -22,7 +21,7 @@ use super::render::counted;
 use super::terminal::{self, say};
 use super::view::{Length, View};
 use crate::event::Text;
-use crate::recorder::attend::{self, Answer, Finished, Ready};
+use crate::recorder::attend::{self, Answer, Finished, News, Ready};
 use crate::story::Filter;
 use invoker::Invoker;
 use supervise::Supervisor;
@@ -55,7 +54,7 @@ impl Run {
         let recorder = launch::recorder()?;
         let settings = self.recording.settings(places)?;
         attend::send(&recorder, &settings)?;
-        let ready: Ready = answer(&recorder)?;
+        let ready: Ready = answered(attend::receive(&recorder).ok())?;
 
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).env_remove("WITNESS_CLAIMS_SOCKET");
@@ -66,9 +65,13 @@ impl Run {
         }
         environment::withhold(&mut command, &settings)?;
         let supervisor = Supervisor::new()?;
-        let ended = supervisor.spawn(command, &recorder).map(|child| supervisor.wait(&child));
-        recorder.shutdown(Shutdown::Write).ok();
-        let finished: Result<Finished> = answer(&recorder);
+        let child = supervisor.spawn(command, &recorder);
+        let (ended, finished) = std::thread::scope(|threads| {
+            let listener = threads.spawn(|| listen(&recorder));
+            let ended = child.map(|child| supervisor.wait(&child));
+            recorder.shutdown(Shutdown::Write).ok();
+            (ended, listener.join().expect("listening does not panic"))
+        });
         drop(supervisor);
 
         let ended = match ended {
@@ -97,9 +100,18 @@ impl Run {
     }
 }
 
-fn answer<T: DeserializeOwned>(recorder: &UnixStream) -> Result<T> {
-    let answer: Answer<T> = attend::receive(recorder).map_err(|_| anyhow!("the recorder ended without a word"))?;
-    answer.map_err(anyhow::Error::msg)
+fn answered<T>(answer: Option<Answer<T>>) -> Result<T> {
+    answer.context("the recorder ended without a word")?.map_err(anyhow::Error::msg)
+}
+
+fn listen(recorder: &UnixStream) -> Result<Finished> {
+    let mut news = serde_json::Deserializer::from_reader(recorder).into_iter();
+    loop {
+        match answered(news.next().and_then(Result::ok))? {
+            News::Paused => say("witness", "the charter has paused the command until `sudo witness resume`"),
+            News::Finished(finished) => return Ok(finished),
+        }
+    }
 }
 
 fn report(places: &Places, ready: &Ready) -> Result<()> {

@@ -51,9 +51,10 @@ impl Reading {
         };
         if self.is_bundle {
             let visitor = |visit: Visit| {
-                Ok(if let Visit::Page(page) = visit {
-                    take(page)
-                })
+                if let Visit::Page(page) = visit {
+                    take(page);
+                }
+                Ok(())
             };
             Self { filter: only_claims.clone(), ..self.clone() }.visit(visitor)?;
             return Ok(heard);
@@ -68,9 +69,10 @@ impl Reading {
                     left = left.saturating_sub(after.saturating_sub(before));
                     Ok(before > 0 && left > 0)
                 })?;
-                rows.into_iter()
-                    .rev()
-                    .try_for_each(|row| Ok(take(&Page::of(segment, &reader.row_of(row)?, &only_claims)?)))
+                rows.into_iter().rev().try_for_each(|row| {
+                    take(&Page::of(segment, &reader.row_of(row)?, &only_claims)?);
+                    Ok(())
+                })
             },
         )?;
         Ok(heard)

@@ -86,15 +86,17 @@ fn shells_of(command: &Command) -> Vec<Shell> {
     shells
 }
 
+type Key<'a> = (&'a Label, Option<&'a [u8]>);
+
 /// The shells that no call of one source has yet, by their scope and text, and by their scope alone.
 struct Free<'a> {
     shells: &'a [Shell],
-    places: HashMap<(&'a Label, Option<&'a [u8]>), BTreeSet<(Time, usize)>>,
+    places: HashMap<Key<'a>, BTreeSet<(Time, usize)>>,
     bytes_left: usize,
 }
 
 impl<'a> Free<'a> {
-    fn keys(shell: &'a Shell) -> [(&'a Label, Option<&'a [u8]>); 2] {
+    fn keys(shell: &'a Shell) -> [Key<'a>; 2] {
         [(&shell.scope, Some(&shell.text)), (&shell.scope, None)]
     }
 
