@@ -175,3 +175,23 @@ fn a_replay_finds_a_breach_that_was_left_out_or_made_up() {
         assert_has(&rig.witness(&["replay"]).finish().exits(1).stdout, told);
     }
 }
+
+#[test]
+fn each_repeat_of_what_is_refused_keeps_its_own_time_and_a_path_through_a_symlink_is_pointed_out() {
+    let rig = Rig::default();
+    rig.file("private/key", "", 0o644);
+    std::os::unix::fs::symlink("private", rig.work("link")).unwrap();
+    let lines = format!("reads.forbid = ['private', '{}/*.pem']", rig.work("link").display());
+    assert_eq!(breaches(&rig, &lines, || drop(rig.shell("for i in 1 2 3 4 5 6; do : < private/key; done"))).len(), 1);
+    assert_eq!(rig.log(&["--kind", "open", "--path", "key"]).len(), 6);
+    assert_has(&rig.witness(&["rules", "check", "rules"]).succeed(), "/work/link leads to /");
+}
+
+#[test]
+fn a_file_system_that_is_mounted_in_an_allowed_directory_is_allowed() {
+    let rig = Rig::default();
+    let _mounted = witness_tests::Mount::tmpfs("1m", rig.work("tools/a mount"));
+    fs::copy("/usr/bin/true", rig.work("tools/a mount/true")).unwrap();
+    let lines = format!("programs = {{ allow = ['{}'], response = 'block' }}", rig.work("tools").display());
+    assert!(breaches(&rig, &lines, || drop(rig.inside(rig.work("tools/a mount/true")).succeed())).is_empty());
+}

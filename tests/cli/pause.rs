@@ -116,3 +116,32 @@ fn whoever_runs_a_command_is_told_that_it_was_paused() {
     rig.witness(&["resume"]).succeed();
     assert!(run.wait().success());
 }
+
+#[test]
+fn a_login_during_a_pause_is_let_go_and_resume_thaws_all_that_is_left() {
+    let rig = Rig::default();
+    let unit = Cgroup::create(rig.cgroup.path().join("agent.service"));
+    let _recorder = rig.start(&mut rig.witnessd_here(&charter::of(&rig, TABOO)));
+    let mut agent = unit.command("sh").args(["-c", TRIPS]).current_dir(rig.work("")).start();
+    await_pause(&rig);
+    let session = Cgroup::create(rig.cgroup.path().join("session-9.scope"));
+    wait_until("the session is let go", || !session.is_frozen());
+    session.command("true").succeed();
+    assert!(unit.is_frozen());
+    rig.file("go", "", 0o644);
+    rig.witness(&["resume"]).succeed();
+    assert!(agent.wait().success());
+}
+
+#[test]
+fn a_users_cgroup_is_thawed_even_if_all_that_was_in_it_has_gone() {
+    const USER: u32 = 61_808;
+    let rig = Rig::default();
+    let [option, file] = charter::of(&rig, TABOO);
+    let _recorder = rig.start(&mut rig.witnessd(&["--user", &USER.to_string(), option, file]));
+    let agent = as_user(rig.inside("bash").args(["-c", ": < taboo; while :; do :; done"]), USER).start();
+    await_pause(&rig);
+    drop(agent);
+    rig.witness(&["resume"]).succeed();
+    assert!(!rig.cgroup.is_frozen());
+}

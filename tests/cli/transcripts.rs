@@ -109,7 +109,9 @@ fn no_copy_of_a_row_hides_a_change_to_it() {
         "INSERT INTO transcript_events SELECT 'one', 0, replace(event_json, 'rm -f', 'ls'), 0, NULL FROM transcript_events WHERE rowid = 2",
         "UPDATE transcript_events SET session_id = 'junk' WHERE rowid = 2",
     ] {
-        fs::copy(rig.work(DATABASE), rig.work("copy")).unwrap();
+        // A copy of the file alone would lack what is in its write-ahead log.
+        fs::write(rig.work("copy"), "").unwrap();
+        forgery::sql(&rig.work(DATABASE), &format!("VACUUM INTO '{}'", rig.work("copy").display()));
         forgery::sql(&rig.work("copy"), change);
         let all = rig.witness(&["reconcile", "--json", "--transcript", "copy"]).finish().exits(1).json();
         assert_eq!(each(&all["edits"], "call_id"), ["a"], "{change}");

@@ -32,3 +32,16 @@ fn with_an_allow_list_a_copy_a_memfd_and_the_loader_are_stopped_too() {
         [3; 2]
     );
 }
+
+#[test]
+fn a_forbidden_script_is_stopped_behind_env_by_any_name() {
+    let rig = Rig::default();
+    let script = rig.file("script", "#!/usr/bin/env sh\n: > effect", 0o755);
+    let rules = charter::of(&rig, &format!("programs = {{ forbid = ['{}'], response = 'block' }}", script.display()));
+    let events = rig.record_with(&rules, || {
+        let tries = "ln script link; ln -s script symlink; for it in script link symlink; do ./$it; echo $?; done";
+        assert_eq!(rig.shell(tries), "137\n".repeat(3));
+    });
+    assert!(!rig.work("effect").exists());
+    assert_eq!(events.kind("breach").field("prevented"), [true; 3]);
+}

@@ -60,13 +60,15 @@ fn kill() -> bool {
 #[inline(never)]
 pub extern "C" fn guard_exec(is_interpreted: u32) -> u32 {
     let Some(process) = Process::known(crate::kernel::Task::current()) else { return 0 };
-    process.entry.runs = 0;
+    // With `#!/usr/bin/env sh`, it takes a second exec to reach the interpreter.
+    let was_interpreted = core::mem::take(&mut process.entry.runs) & u64::from(listed::SCRIPT);
     if !is_bound(process.entry.lane) {
         return 0;
     }
     let listed = listings(process.task.program().0);
     process.entry.runs = u64::from(if listed & listed::LOADER != 0 { listed::FORBIDDEN } else { 0 })
-        | u64::from(if is_interpreted != 0 { listed::SCRIPT } else { 0 });
+        | u64::from(if is_interpreted != 0 { listed::SCRIPT } else { 0 })
+        | was_interpreted;
     let is_refused = listed & listed::FORBIDDEN != 0 || listed & listed::ALLOWED == 0 && state::get(ALLOWING) != 0;
     (is_refused && kill()).into()
 }

@@ -45,8 +45,8 @@ impl Default for Folder {
 }
 
 impl Folder {
-    /// What is to be recorded now.
-    pub fn fold(&mut self, mut observations: Vec<Observation>) -> Vec<Observation> {
+    /// What is to be recorded now. That includes each event whose own time `matters`.
+    pub fn fold(&mut self, mut observations: Vec<Observation>, matters: impl Fn(&Event) -> bool) -> Vec<Observation> {
         // Most drains are floods of distinct reads, which need not be moved.
         let is_new =
             |it: &&Observation| it.event.detail.kind() == Kind::Open && matches!(self.look_up(&it.event), Sight::New);
@@ -58,12 +58,13 @@ impl Folder {
                 observations.extend(self.start_afresh());
             }
             match (self.look_up(event), &event.detail, &event.actor) {
-                (Sight::Again(hash), _, Some(actor)) => {
+                (Sight::Again(hash), _, Some(actor)) if !matters(event) => {
                     self.hold(actor.process, hash, observation, &mut observations);
                     continue;
                 }
                 (Sight::Other, Detail::Call(call), _)
                     if may_be_counted(call)
+                        && !matters(event)
                         && observations.last_mut().is_some_and(|last| count_in(&mut last.event, event)) =>
                 {
                     continue;
@@ -194,9 +195,9 @@ mod tests {
     fn only_the_same_read_by_the_same_process_waits_and_it_comes_before_the_exit() {
         let (one, other, mut folder) = (actor(1), actor(2), Folder::default());
         let first = vec![read(&one, "/a", 1), read(&other, "/a", 2), read(&one, "/b", 3), read(&one, "/a", 4)];
-        assert_eq!(outline(folder.fold(first)), [(1, None), (2, None), (3, None)]);
+        assert_eq!(outline(folder.fold(first, |_| false)), [(1, None), (2, None), (3, None)]);
         let exit = Event::new(Time(6), Some(one.clone()), Detail::Exit(Exit::Code(0))).into();
-        let later = folder.fold(vec![read(&one, "/a", 5), exit]);
+        let later = folder.fold(vec![read(&one, "/a", 5), exit], |_| false);
         assert_eq!(outline(later), [(4, Some(Repeats { count: 2, last: Time(5) })), (6, None)]);
         assert!(!folder.is_holding());
     }
@@ -208,7 +209,10 @@ mod tests {
             let call = Call { operation, flags: Flags::default(), error: None };
             Event::new(Time(time), Some(actor.clone()), Detail::Call(call)).into()
         };
-        outline(folder.fold((1..).zip(operations).map(call).collect())).into_iter().map(|(time, _)| time).collect()
+        outline(folder.fold((1..).zip(operations).map(call).collect(), |_| false))
+            .into_iter()
+            .map(|(time, _)| time)
+            .collect()
     }
 
     #[test]
@@ -227,7 +231,8 @@ mod tests {
     #[test]
     fn a_program_that_loads_its_modules_again_and_again_adds_no_event() {
         let (actor, mut folder) = (actor(1), Folder::default());
-        let mut load = || folder.fold((0..500).map(|module| read(&actor, &format!("/{module}"), 1)).collect()).len();
+        let mut load =
+            || folder.fold((0..500).map(|module| read(&actor, &format!("/{module}"), 1)).collect(), |_| false).len();
         assert_eq!(load(), 500);
         // Five of them share a place about once in a thousand runs.
         assert!(load() <= 5);
@@ -239,8 +244,8 @@ mod tests {
         #[test]
         fn every_event_is_counted_once(others in any_observations(), reads in proptest::collection::vec("/[ab]", 0..9)) {
             let (total, actor, mut folder) = ((others.len() + reads.len()) as u64, actor(2), Folder::default());
-            let mut output = folder.fold(reads.iter().map(|path| read(&actor, path, 1)).collect());
-            output.extend(folder.fold(others));
+            let mut output = folder.fold(reads.iter().map(|path| read(&actor, path, 1)).collect(), |_| false);
+            output.extend(folder.fold(others, |_| false));
             output.extend(folder.release(None));
             prop_assert_eq!(output.iter().map(|it| it.event.count()).sum::<u64>(), total);
             prop_assert_eq!(folder.held_bytes, 0);

@@ -335,7 +335,8 @@ impl Recorder {
         }
         self.board.lock().drained(&observations);
         let since = observations[0].event.time;
-        let mut folded = self.repeats.fold(observations);
+        let charter = self.judge.rules().charter();
+        let mut folded = self.repeats.fold(observations, |event| charter.is_some_and(|it| it.refuses(event)));
         if self.judge_all(&mut folded) {
             // What came after a finding may be one too, though it was none before.
             let mut released = self.repeats.start_afresh();

@@ -1,6 +1,7 @@
 //! Holding a scope still, from a breach until an operator resumes it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +10,7 @@ use tokio::time::Instant;
 
 use super::Recorder;
 use super::control::Resumption;
-use crate::event::{Breach, Detail, Event, Hold, HoldChange, Kind, Label, Limit, ProcessId, Response, Time};
+use crate::event::{Breach, Detail, Event, Hold, HoldChange, Kind, Label, Limit, ProcessId, Response, Text, Time};
 use crate::ledger::keys::Keys;
 use crate::receipt::TRANSIENT_SCOPE_PREFIX;
 use crate::rules::{Charter, Meter};
@@ -19,6 +20,8 @@ use crate::sensor::cgroup::Cgroup;
 /// How often the kernel is asked whether it has frozen a scope, and for how long.
 const WHILE_FREEZING: Duration = Duration::from_millis(1);
 const FREEZE_PATIENCE_MICROSECONDS: i64 = 1_000_000;
+/// Saving a pause waits for the disk, which would hold up the timing of a freeze that is quick.
+const SAVE_WITHIN_MICROSECONDS: i64 = 20_000;
 /// How often a paused scope is checked for a thaw, or for a new cgroup.
 const WHILE_PAUSED: Duration = Duration::from_millis(100);
 
@@ -27,8 +30,10 @@ const WHILE_PAUSED: Duration = Duration::from_millis(100);
 struct Pause {
     limit: Limit,
     process: ProcessId,
-    /// The ids of the cgroups that we froze.
-    frozen: Vec<u64>,
+    /// The cgroups that we froze, by id. The agent chooses their names, which need not be UTF-8.
+    frozen: BTreeMap<u64, OsString>,
+    #[serde(skip)]
+    is_unsaved: bool,
     #[serde(skip)]
     freezing: Option<Freezing>,
 }
@@ -41,7 +46,7 @@ struct Freezing {
 
 pub struct Pauses {
     /// It sees each event before that waits for a hash or a commit. The breach that is stored is found again later.
-    tripwire: Meter,
+    pub tripwire: Meter,
     held: BTreeMap<Label, Pause>,
     root: Cgroup,
     keys: Keys,
@@ -80,7 +85,8 @@ impl Pauses {
             self.held.entry(actor.scope.clone()).or_insert_with(|| {
                 self.check_at = Some(Instant::now());
                 let freezing = Freezing { breached: event.time, during: BTreeMap::new(), fault: None };
-                Pause { limit: breach.limit, process: actor.process, frozen: Vec::new(), freezing: Some(freezing) }
+                let (limit, process) = (breach.limit, actor.process);
+                Pause { limit, process, frozen: BTreeMap::new(), is_unsaved: true, freezing: Some(freezing) }
             });
         }
     }
@@ -93,14 +99,17 @@ impl Pauses {
     pub fn enforce(&mut self, sensor: &Sensor) -> Result<Vec<Event>> {
         let mut thaws = Vec::new();
         for (scope, pause) in &mut self.held {
-            let (known, mut was_thawed) = (pause.frozen.len(), false);
-            for cgroup in sensor.cgroups_to_freeze(scope, &self.root)? {
+            let (wanted, mut was_thawed) = (sensor.cgroups_to_freeze(scope, &self.root)?, false);
+            for cgroup in &wanted {
                 // One that has gone since it was listed has no id.
                 let Ok(id) = cgroup.id() else { continue };
-                let (is_known, is_set) = (pause.frozen.contains(&id), cgroup.is_set_to_freeze().unwrap_or(false));
+                let (is_known, is_set) = (pause.frozen.contains_key(&id), cgroup.is_set_to_freeze().unwrap_or(false));
                 match if is_set { Ok(()) } else { cgroup.freeze(true) } {
                     Ok(()) if is_known => was_thawed |= !is_set,
-                    Ok(()) => pause.frozen.push(id),
+                    Ok(()) => {
+                        pause.frozen.insert(id, cgroup.path().into());
+                        pause.is_unsaved = true;
+                    }
                     Err(error) => {
                         let fault = Label::new(format_args!("a cgroup could not be frozen: {error}"));
                         pause.freezing.iter_mut().for_each(|freezing| freezing.fault = Some(fault.clone()));
@@ -108,7 +117,11 @@ impl Pauses {
                 }
             }
             thaws.extend(was_thawed.then(|| pause.event(scope, HoldChange::Thawed)));
-            if pause.frozen.len() > known && pause.freezing.is_none() {
+            // A login session or another user has come into it.
+            let is_shared = |cgroup: &Cgroup| !wanted.contains(cgroup) && cgroup.is_populated().unwrap_or(false);
+            pause.thaw(is_shared).unwrap_or_else(|error| log::warn!("{error:#}"));
+            let is_slow = |freezing: &Freezing| Time::now() > freezing.breached.plus(SAVE_WITHIN_MICROSECONDS);
+            if pause.is_unsaved && pause.freezing.as_ref().is_none_or(is_slow) {
                 pause.remember(scope, &self.keys);
             }
         }
@@ -155,7 +168,26 @@ impl Pause {
         Event::new(Time::now(), None, Detail::Hold(Box::new(hold)))
     }
 
-    fn remember(&self, scope: &Label, keys: &Keys) {
+    /// Those of our cgroups that are chosen. It forgets them, and any that have gone.
+    fn thaw(&mut self, is_chosen: impl Fn(&Cgroup) -> bool) -> Result<()> {
+        for (id, path) in self.frozen.clone() {
+            match Cgroup::at(path.as_ref()).filter(|cgroup| cgroup.id().ok() == Some(id)) {
+                Some(cgroup) if !is_chosen(&cgroup) => continue,
+                Some(cgroup) => ensure!(
+                    cgroup.freeze(false).is_ok() || cgroup.id().is_err(),
+                    "cannot thaw {}",
+                    Text::from(path.as_encoded_bytes())
+                ),
+                None => {}
+            }
+            self.frozen.remove(&id);
+            self.is_unsaved = true;
+        }
+        Ok(())
+    }
+
+    fn remember(&mut self, scope: &Label, keys: &Keys) {
+        self.is_unsaved = false;
         let bytes = serde_json::to_vec(self).expect("a pause has only string keys");
         if !scope.as_str().starts_with(TRANSIENT_SCOPE_PREFIX)
             && let Err(error) = keys.remember_pause(scope, Some(&bytes))
@@ -192,7 +224,7 @@ impl Recorder {
     pub(super) async fn resume(&mut self, Resumption { scope, user, pid }: Resumption) -> Result<Result<()>> {
         self.catch_up().await?;
         self.check_pauses(true).await?;
-        let Some(pause) = self.pauses.held.remove(&scope) else {
+        let Some(mut pause) = self.pauses.held.remove(&scope) else {
             return Ok(Err(anyhow::anyhow!("{scope} is not paused")));
         };
         let event = pause.event(&scope, HoldChange::Resumed { user, pid });
@@ -200,18 +232,12 @@ impl Recorder {
         self.sensor.append(event);
         self.catch_up().await?;
         self.await_order(super::scribe::Order::Flush).await?;
+        let thawed = pause.thaw(|_| true).and_then(|()| self.pauses.keys.remember_pause(&scope, None));
+        if thawed.is_err() {
+            self.pauses.held.insert(scope, pause);
+            self.pauses.check_at = Some(Instant::now());
+        }
         self.board.lock().status.paused = self.pauses.scopes();
-        let thaw = || {
-            self.pauses.keys.remember_pause(&scope, None)?;
-            for cgroup in self.sensor.cgroups_to_freeze(&scope, &self.pauses.root)? {
-                ensure!(
-                    cgroup.freeze(false).is_ok() || cgroup.id().is_err(),
-                    "cannot thaw {}",
-                    cgroup.path().display()
-                );
-            }
-            Ok(())
-        };
-        Ok(thaw())
+        Ok(thawed)
     }
 }

@@ -109,6 +109,7 @@ impl Recorder {
         self.sensor.block(rules.charter())?;
         warn_of_unbound(&rules, &self.sensor);
         self.is_vigilant = rules.charter().is_some_and(|charter| charter.has(Response::Pause));
+        self.pauses.tripwire = self.meter.clone();
         self.judge.change_rules(rules.clone())?;
         self.repeats = Folder::default();
         self.order(Order::Adopt(rules)).await

@@ -138,6 +138,6 @@ pub fn reaches(patterns: &Patterns, operation: &Operation) -> bool {
     let Some(endpoint) = operation.endpoint() else { return false };
     // Brackets mean something else in a pattern.
     let (ip, port) = endpoint.ip_and_port();
-    let mut names = [ip].into_iter().chain(endpoint.host.iter().map(|host| host.bytes()));
-    names.any(|name| patterns.matches(name) || patterns.matches(&[name, port].concat()))
+    let names = |host: &[u8]| patterns.name_host(host) || patterns.name_host(&[host, port].concat());
+    patterns.matches(ip) || patterns.matches(&[ip, port].concat()) || endpoint.host.iter().any(|it| names(it.bytes()))
 }

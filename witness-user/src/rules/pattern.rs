@@ -55,6 +55,11 @@ impl Pattern {
         self.0.strip_prefix("**/").is_some_and(|name| !name.contains('/'))
     }
 
+    fn is_for_ip_addresses(&self) -> bool {
+        let is_part = |it: char| it.is_ascii_digit() || it.is_ascii_hexdigit() && !self.0.contains('.');
+        self.0.chars().filter(|it| it.is_alphanumeric()).all(is_part)
+    }
+
     /// The directories that it names on its way. One at the top, such as `/etc`, holds too much else to count.
     fn directories(&self) -> impl Iterator<Item = &str> {
         let ends = self.0.match_indices('/').skip(if self.0.starts_with('/') { 2 } else { 1 });
@@ -78,11 +83,13 @@ pub struct Patterns {
     inside: OnceLock<Option<GlobSet>>,
     around: OnceLock<Option<GlobSet>>,
     programs: OnceLock<Option<GlobSet>>,
+    hosts: OnceLock<Option<GlobSet>>,
 }
 
 impl From<Several<Pattern>> for Patterns {
     fn from(Several(list): Several<Pattern>) -> Self {
-        Self { list, inside: OnceLock::new(), around: OnceLock::new(), programs: OnceLock::new() }
+        let [inside, around, programs, hosts] = Default::default();
+        Self { list, inside, around, programs, hosts }
     }
 }
 
@@ -121,6 +128,18 @@ impl Patterns {
     /// A bare name is that of the program itself, and not of a directory that it is in.
     pub fn name(&self, program: &[u8]) -> bool {
         is_in(self.programs(), program)
+    }
+
+    /// Anyone can give a host a name such as `10.0.example.com`, or one with a slash in it.
+    pub fn name_host(&self, host: &[u8]) -> bool {
+        let named = || compile(self.list.iter().filter(|it| !it.is_for_ip_addresses()).map(|it| &it.0));
+        !host.contains(&b'/') && is_in(self.hosts.get_or_init(named).as_ref(), host)
+    }
+
+    /// The whole directories that each starts with, for those that hold from the root.
+    pub fn plain_starts(&self) -> impl Iterator<Item = &str> {
+        let anchored = self.list.iter().map(|it| it.0.as_str()).filter(|it| it.starts_with('/'));
+        anchored.map(|it| it.split_once(SPECIAL).and_then(|(plain, _)| plain.rsplit_once('/')).map_or(it, |it| it.0))
     }
 
     pub fn are_anchored(&self) -> bool {
@@ -170,6 +189,21 @@ mod tests {
             ("*.example.com", "api.example.com", true),
         ] {
             assert_eq!(patterns(typed).unwrap().matches(path.as_bytes()), expected, "{typed} on {path}");
+        }
+    }
+
+    #[test]
+    fn no_host_name_passes_for_an_ip_address_or_for_another_host() {
+        for (typed, host, expected) in [
+            ("10.0.*", "10.0.example.com", false),
+            ("fd00:*", "fd00:443", false),
+            ("api.example.com", "api.example.com/.example.net", false),
+            ("api.example.com", "example.net/api.example.com", false),
+            ("163.com", "163.com", true),
+            ("*.cafe.de:443", "www.cafe.de:443", true),
+            ("localhost", "localhost", true),
+        ] {
+            assert_eq!(patterns(typed).unwrap().name_host(host.as_bytes()), expected, "{typed} on {host}");
         }
     }
 

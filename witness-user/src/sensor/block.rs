@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
@@ -11,6 +12,7 @@ use witness_common::tables::state::{ALLOWING, BLOCKING, FILE_KEY};
 use witness_common::tables::{FileKey, listed};
 
 use super::Sensor;
+use super::decode::mount_points;
 use crate::event::{ProcessId, Response};
 use crate::rules::Charter;
 
@@ -23,10 +25,14 @@ impl Sensor {
             let forbidden = found
                 .forbidden
                 .iter()
-                .map(|it| (&it.path, listed::FORBIDDEN | if it.is_script { listed::SCRIPT } else { 0 }));
-            let allowed = found.allowed.iter().map(|path| (path, listed::ALLOWED));
+                .map(|it| (Path::new(&it.path), listed::FORBIDDEN | if it.is_script { listed::SCRIPT } else { 0 }));
+            // The probes look no higher than the root of a program's own file system.
+            let mut mounts = mount_points().context("cannot list the mounts")?;
+            mounts.retain(|point| found.allowed.iter().any(|path| point.starts_with(path)));
+            let allowed = found.allowed.iter().map(Path::new).chain(mounts.iter().map(|point| point.as_path()));
+            let allowed = allowed.map(|path| (path, listed::ALLOWED));
             for (path, listing) in
-                forbidden.chain(allowed).chain(found.loaders.iter().map(|path| (path, listed::LOADER)))
+                forbidden.chain(allowed).chain(found.loaders.iter().map(|path| (Path::new(path), listed::LOADER)))
             {
                 self.key_of(path)?.into_iter().for_each(|key| *wanted.entry(key).or_default() |= listing);
             }
@@ -50,7 +56,7 @@ impl Sensor {
     }
 
     /// The probes say it, since `stat` gives other numbers than the kernel's own on some file systems.
-    fn key_of(&self, path: &str) -> Result<Option<FileKey>> {
+    fn key_of(&self, path: &Path) -> Result<Option<FileKey>> {
         let Ok(file) = File::options().read(true).custom_flags(libc::O_PATH).open(path) else { return Ok(None) };
         self.hooks.census_of(NAME_FILE, &file, 0, 0)?;
         Ok(Some([self.tables.get(FILE_KEY)?, self.tables.get(FILE_KEY + 1)?]))

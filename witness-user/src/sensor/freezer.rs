@@ -41,9 +41,10 @@ impl Scope {
         let Some(uid) = self.user() else { return self.cgroups() };
         let (own, others): (Vec<_>, Vec<_>) = Running::all(root).into_iter().partition(|process| process.uid == uid);
         let is_own = |cgroup: &Cgroup| !others.iter().any(|other| other.cgroup.path().starts_with(cgroup.path()));
-        let mut cgroups = Vec::from_iter(own.into_iter().map(|process| process.cgroup).filter(is_own));
+        let mut cgroups = Vec::from_iter(own.into_iter().map(|process| process.cgroup));
         cgroups.sort_by(|one, other| one.path().cmp(other.path()));
         cgroups.dedup();
+        cgroups.retain(is_own);
         cgroups
     }
 

@@ -59,6 +59,7 @@ pub fn describe(output: &mut impl Write, charter: &Charter, places: &Places) -> 
         if limits.is_empty() { "nothing".into() } else { joined(limits) }
     )?;
     let mut warnings = program_warnings(charter);
+    warnings.extend(charter.plain_paths().filter_map(symlink_warning));
     if charter.has(Response::Pause) {
         writeln!(
             output,
@@ -69,6 +70,12 @@ pub fn describe(output: &mut impl Write, charter: &Charter, places: &Places) -> 
     Ok(warnings
         .iter()
         .try_for_each(|warning| writeln!(output, "{WARNING}Warning{WARNING:#}: {}.", Label::new(warning)))?)
+}
+
+fn symlink_warning(path: &str) -> Option<String> {
+    let (start, target) = Path::new(path).ancestors().find_map(|it| Some((it, it.canonicalize().ok()?)))?;
+    let (start, target) = (start != target).then(|| (start.display(), target.display()))?;
+    Some(format!("{start} leads to {target}, and paths are recorded as they resolve, so write that"))
 }
 
 fn program_warnings(charter: &Charter) -> Vec<String> {

@@ -25,6 +25,7 @@ enum Culprit {
     Process(ProcessId),
 }
 
+#[derive(Clone)]
 pub struct Meter {
     /// False where a charter is tried on events that it did not govern.
     is_in_force: bool,
@@ -35,6 +36,8 @@ pub struct Meter {
     told: LruCache<(Limit, CommandId, Text), Time, RandomState>,
     /// The command of each process that was the cause of a pause.
     paused: LruCache<ProcessId, CommandId, RandomState>,
+    /// The forbidden file that each process was about to open, at which the kernel stops it.
+    doomed: LruCache<ProcessId, Text, RandomState>,
 }
 
 fn remembering<K: Eq + std::hash::Hash, V>() -> LruCache<K, V, RandomState> {
@@ -68,7 +71,7 @@ impl Act<'_> {
 impl Meter {
     pub fn new(is_in_force: bool) -> Self {
         let (steps, sprees, told, paused) = (remembering(), remembering(), remembering(), remembering());
-        Self { is_in_force, counters: BTreeMap::new(), steps, sprees, told, paused }
+        Self { is_in_force, counters: BTreeMap::new(), steps, sprees, told, paused, doomed: remembering() }
     }
 
     /// Takes every event, in the order in which it is stored.
@@ -113,6 +116,8 @@ impl Meter {
     }
 
     fn is_on_spree(&mut self, limit: Limit, act: Act, length: i64, max: u64) -> bool {
+        // The agent's own process never ends, so it gets one window.
+        let max = if act.actor.role == Role::Agent { u64::MAX } else { max };
         let mut goes_on = |culprit| {
             let goes_on = self.sprees.get_mut(&(limit, culprit)).map(|it| it.takes_in(act.event.time, length, max));
             if goes_on == Some(false) {
@@ -141,10 +146,14 @@ impl Meter {
         let (file, why) = match &event.detail {
             Detail::Exec(exec) => {
                 let is_blocking = self.is_in_force && response == Response::Block && actor.handed_off.is_none();
-                let is_left_to_the_kernel =
-                    |file| is_blocking && !prevented && programs.is_stopped_at_open(actor, exec, file);
-                let refused = programs.refuse(actor, exec).or_else(|| by_kernel(&actor.program))?;
-                (std::ptr::eq(refused.0, &actor.program) || !is_left_to_the_kernel(refused.0)).then_some(refused)?
+                let (file, why) = programs.refuse(actor, exec).or_else(|| by_kernel(&actor.program))?;
+                let is_doomed =
+                    programs.is_stopped_at_open(actor, exec, file) || self.doomed.get(&actor.process) == Some(file);
+                if is_blocking && is_doomed && !prevented && !std::ptr::eq(file, &actor.program) {
+                    self.doomed.insert(actor.process, file.clone());
+                    return None;
+                }
+                (file, why)
             }
             Detail::Call(call) if prevented => {
                 let file = call.operation.path()?;
@@ -205,6 +214,18 @@ impl Meter {
             prevented: false,
             behind,
         })
+    }
+}
+
+impl Charter {
+    /// Whether a list refuses the call, however lately that was told.
+    pub fn refuses(&self, event: &Event) -> bool {
+        let mut breaches = Vec::new();
+        if let Some((actor, call)) = event.actor.as_deref().filter(|it| self.binds(&it.scope)).zip(event.detail.call())
+        {
+            check_lists(self, Act { event, actor }, call, &mut breaches);
+        }
+        !breaches.is_empty()
     }
 }
 

@@ -136,6 +136,10 @@ impl Charter {
         self.responses().iter().any(|(_, own)| *own == response)
     }
 
+    pub fn plain_paths(&self) -> impl Iterator<Item = &str> {
+        self.patterns().flat_map(Patterns::plain_starts)
+    }
+
     pub(super) fn patterns(&self) -> impl Iterator<Item = &Patterns> {
         self.pattern_lists()
             .into_iter()

@@ -19,6 +19,7 @@ use witness_common::tables::NAMED_BY_PATH;
 
 pub use actors::Origin;
 pub use clock::since_boot;
+pub use mounts::mount_points;
 
 use crate::event::{
     Actor, Arguments, Call, Detail, Event, Exec, Exit, Flag, Flags, Gap, GapCause, Observation, Operation, Text,

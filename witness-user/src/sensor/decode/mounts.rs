@@ -39,6 +39,11 @@ impl Mounts {
     }
 }
 
+/// All that the recorder itself sees.
+pub fn mount_points() -> std::io::Result<Vec<PathBuf>> {
+    Ok(parse(&std::fs::read("/proc/self/mountinfo")?).into_values().flatten().map(|(_, point)| point).collect())
+}
+
 fn parse(table: &[u8]) -> HashMap<u32, Vec<(PathBuf, PathBuf)>> {
     let mount = |line: &[u8]| {
         let mut fields = line.split(|byte| *byte == b' ').skip(2);
