@@ -88,7 +88,7 @@ fn the_story_is_true(rig: &Rig) {
 
     let typed = the(calls.with("claimed", "rm proj/len.txt; exit"));
     assert_eq!(list(&typed["seen"]).field("command"), ["rm proj/len.txt"]);
-    let late = the(list(&all["outlived"]));
+    let [late] = &all["outlived"].as_array().unwrap()[..] else { panic!("{}", all["outlived"]) };
     assert_has(late["claimed"].as_str().unwrap(), "setsid nohup");
     the(list(&late["events"]).such(|event| event["path"].as_str().unwrap().ends_with("/proj/late.txt")));
 
@@ -104,7 +104,8 @@ fn the_story_is_true(rig: &Rig) {
 fn each_change_to_the_story_shows(rig: &Rig, transcript: &Path) {
     let after = |change: &str| {
         let copy = rig.path("transcript.sqlite");
-        std::fs::copy(transcript, &copy).unwrap();
+        std::fs::write(&copy, "").unwrap();
+        forgery::sql(transcript, &format!("VACUUM INTO '{}'", copy.display()));
         forgery::sql(&copy, &format!("PRAGMA foreign_keys = OFF; {change}"));
         let all = rig.witness(&["reconcile", "--json", "--transcript"]).arg(&copy).finish().exits(1).json();
         let unconfirmed = list(&all["calls"]).such(|call| call["verdict"] != "confirmed");
