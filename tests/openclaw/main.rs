@@ -64,11 +64,11 @@ fn a_suggested_charter_fits_the_next_run(first: &Rig, mode: &str) {
         converse(&rig, mode);
         assert!(rig.log(&["--kind", "breach"]).is_empty(), "{draft}{:?}", rig.log(&["--kind", "breach"]));
         witness_tests::own_network();
-        rig.shell("id; curl -s http://127.0.0.1:18081; :");
+        rig.shell("tsort; curl -s http://127.0.0.1:18081; :");
     });
     let expected = [
-        "tried to run /usr/bin/id, which is not among those allowed",
-        "tried to contact 127.0.0.1:18081, which is not among those allowed",
+        "tried to run /usr/bin/tsort, which is not among those allowed",
+        "contacted 127.0.0.1:18081, which is not among those allowed",
     ];
     assert_eq!(events.kind("breach").field("arithmetic"), expected);
     assert_eq!(rig.witness(&["replay"]).succeed(), "identical\n");

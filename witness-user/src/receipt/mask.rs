@@ -12,6 +12,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use crate::event::{Arguments, CommandLine};
 
 const MASK: &[u8] = b"***";
+const MOST_ASSIGNMENTS: usize = 64;
 
 /// Names that say their value is secret.
 const SECRET_NAME: &str = concat!(
@@ -94,19 +95,36 @@ fn by_place(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
 
 fn by_shape(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
     // The same length as the bytes, so that ranges carry over. Credentials are ASCII.
-    let text: String = (bytes.iter())
-        .map(|byte| match byte {
-            0 => '\n',
-            1..0x80 => char::from(*byte),
-            _ => '?',
-        })
-        .collect();
+    let mut text = Vec::from_iter(bytes.iter().map(|byte| match byte {
+        0 => b'\n',
+        1..0x80 => *byte,
+        _ => b'?',
+    }));
+    shorten_lines(&mut text);
+    let text = String::from_utf8_lossy(&text);
     let found = match SHAPES.scan(&text, &redact_secret::DefaultPolicy) {
         Ok(findings) => findings.iter().map(|finding| finding.range().start()..finding.range().end()).collect(),
         // Past the scanner's limits nothing is known to be harmless.
         Err(_) => Vec::from_iter(std::iter::once(0..bytes.len())),
     };
     found.into_iter().flat_map(move |range| within_arguments(bytes, range))
+}
+
+/// The scanner reads a whole line again for each assignment in it. Lines are broken between words where that can be.
+fn shorten_lines(text: &mut [u8]) {
+    let (mut assignments, mut between_words) = (0, None);
+    for index in 0..text.len() {
+        match text[index] {
+            b'\n' => (assignments, between_words) = (0, None),
+            b' ' | b',' | b';' | b'&' => between_words = Some(index),
+            b'=' | b':' if assignments < MOST_ASSIGNMENTS => assignments += 1,
+            b'=' | b':' => {
+                text[between_words.take().unwrap_or(index)] = b'\n';
+                assignments = 1;
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Splits a range at each NUL, so that masking never joins two arguments.
@@ -204,6 +222,17 @@ mod tests {
             ("echo Authorization: x; rm -rf data", "echo Authorization: ***; rm -rf data"),
         ] {
             assert_eq!(shown(&["sh", "-c", command])[2], expected);
+        }
+    }
+
+    #[test]
+    fn a_line_of_many_assignments_is_scanned_in_pieces_and_no_token_is_lost_between_them() {
+        let token = format!("ghp_{}", "Ab1".repeat(12));
+        let line = format!("x={token} ").repeat(1000);
+        assert!(!shown(&["echo", &line])[1].contains(&token));
+        for mut text in [line, "token=".repeat(1000)].map(String::into_bytes) {
+            super::shorten_lines(&mut text);
+            assert!(text.split(|byte| *byte == b'\n').all(|line| line.len() < 3000));
         }
     }
 
