@@ -34,7 +34,13 @@ fn a_mass_deletion_is_frozen_and_accounted_for_and_finishes_after_resume() {
         recorder.said().contains("critical finding") && recorder.said().contains("witness resume")
     });
     assert_has(&rig.witness(&["status"]).succeed(), "until `sudo witness resume`");
-    assert_has(&rig.witness(&["log"]).succeed(), "Paused since");
+    let log = rig.witness(&["log"]).succeed();
+    assert_has(&log, "Paused since");
+    assert_eq!(
+        log.lines().filter(|line| line.contains("; deleted ")).map(|line| line.matches(" in ").count()).sum::<usize>(),
+        1,
+        "{log}"
+    );
 
     rig.witness_as(STRANGER, &["resume"]).finish().refuses(2, "only root");
     rig.witness(&["resume"]).env("SUDO_UID", "4242").succeed();

@@ -55,5 +55,12 @@ fn files(Paths { flagged, others }: &Paths, here: Option<&Text>, most: usize) ->
     let (near, far): (Vec<_>, Vec<_>) = others.iter().copied().partition(|path| below(path).is_some());
     let absolute = fold(flagged.iter().copied().collect(), most).into_iter().chain(fold(far, most));
     let relative = fold(near, most).into_iter().map(|it| Folded { place: below(&it.place).unwrap_or(it.place), ..it });
-    joined(absolute.chain(relative).map(|Folded { place, paths }| name(place, paths)))
+    let mut all = Vec::<Folded>::new();
+    for folded in absolute.chain(relative) {
+        match all.iter_mut().find(|earlier| earlier.place == folded.place) {
+            Some(earlier) => earlier.paths += folded.paths,
+            None => all.push(folded),
+        }
+    }
+    joined(all.into_iter().map(|Folded { place, paths }| name(place, paths)))
 }
