@@ -53,13 +53,11 @@ fn files(Paths { flagged, others }: &Paths, here: Option<&Text>, most: usize) ->
         format!("{many}{}", cut(place.to_string(), NAME_BYTES))
     };
     let (near, far): (Vec<_>, Vec<_>) = others.iter().copied().partition(|path| below(path).is_some());
-    let absolute = fold(flagged.iter().copied().collect(), most).into_iter().chain(fold(far, most));
-    let relative = fold(near, most).into_iter().map(|it| Folded { place: below(&it.place).unwrap_or(it.place), ..it });
-    let mut all = Vec::<Folded>::new();
-    for folded in absolute.chain(relative) {
-        match all.iter_mut().find(|earlier| earlier.place == folded.place) {
-            Some(earlier) => earlier.paths += folded.paths,
-            None => all.push(folded),
+    let mut all = fold(flagged.iter().copied().collect(), most);
+    for Folded { place, paths } in fold(far, most).into_iter().chain(fold(near, most)) {
+        match all.iter_mut().find(|earlier| earlier.place == place) {
+            Some(earlier) => earlier.paths += paths,
+            None => all.push(Folded { place: below(&place).unwrap_or(place), paths }),
         }
     }
     joined(all.into_iter().map(|Folded { place, paths }| name(place, paths)))
