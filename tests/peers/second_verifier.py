@@ -53,7 +53,7 @@ SAYS = {
     2: (MAYBE_BYTES, MAYBE_BYTES, "bytes", {0: (), 1: {0: (), 1: ()}}, RESULT),
     3: ("text", MAYBE_UINT),
 }
-LIMIT = dict.fromkeys(range(9), ())
+CHARTER_KEY = dict.fromkeys(range(9), ())
 HOLD = {0: ("uint", [("uint", "uint")], MAYBE_TEXT), 1: (MAYBE_UINT, "uint"), 2: ()}
 DETAIL = {
     0: (),
@@ -65,8 +65,8 @@ DETAIL = {
     6: "int",
     7: ("text", SOURCE, "bytes", MAYBE_INT, SAYS),
     8: "text",
-    9: (LIMIT, "text", THREE, "byte", [("int", "uint", "bytes")]),
-    10: ("text", LIMIT, ("uint", "uint"), HOLD),
+    9: (CHARTER_KEY, "text", THREE, "byte", [("int", "uint", "bytes")]),
+    10: ("text", CHARTER_KEY, PROCESS, HOLD),
 }
 BLOCK = ([ACTOR], [("uint", "int", MAYBE_UINT, {0: (), 1: ("uint", "int")}, DETAIL)])
 
