@@ -17,7 +17,9 @@ fn a_stock_kernel_gets_the_functions_hooks_and_each_way_to_root_is_named() {
     let grant =
         "groupadd docker; usermod -aG docker patient; echo 'patient ALL=NOPASSWD: ALL' > /etc/sudoers.d/patient";
     rig.command("sh").args(["-ec", grant]).succeed();
-    let warning = the(examine().with("health", "warning"));
+    let warnings = examine().with("health", "warning");
+    assert_has(the(warnings.with("check", "pause"))["text"].as_str().unwrap(), "could thaw itself");
+    let warning = the(warnings.such(|it| it["check"] != "pause"));
     for part in ["sudo without a password", "the group docker", "useradd"] {
         assert_has(warning["text"].as_str().unwrap(), part);
     }
