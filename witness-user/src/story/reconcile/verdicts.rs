@@ -165,7 +165,12 @@ impl Judge<'_> {
                 && !self.taken.contains(&(call.is_from_transcript, *place))
                 && self.pairing.strays.contains(place) == call.typed().is_some()
         };
-        let nearest = |place: &Place| commands.at(*place).time.0.abs_diff(call.time.0);
+        // The command before may have begun nearer to the claim than the one that ran during the call.
+        let during = call.time..=call.result.map_or(period.until, |(time, _)| time);
+        let nearest = |place: &Place| {
+            let began = commands.at(*place).time;
+            (!during.contains(&began), began.0.abs_diff(call.time.0))
+        };
         let other = within.take(CANDIDATES).filter(is_free).min_by_key(nearest).filter(|_| !call.may_not_have_run());
         match other {
             Some(place) if is_sealed(commands, place) => {
