@@ -12,6 +12,8 @@ use crate::binaries::Binaries;
 use crate::setup;
 
 const KERNELS: [&str; 2] = ["6.1", "6.12"];
+/// Under 7.2, a CPU can run code that another has since patched, and the guest dies on a stale `int3`.
+const QEMU: &str = "1:8.1";
 const MAKE_IMAGE: &str = include_str!("guest-image.sh");
 /// The last line of a run that passed.
 const PASSED: &str = "guest: passed";
@@ -98,7 +100,8 @@ struct Machine {
 
 impl Machine {
     fn prepare(shell: &Shell, binaries: &Binaries, filter: &str, skips: &str) -> Result<Self> {
-        setup::packages(shell, &["qemu-system-x86", "mmdebstrap", "debian-archive-keyring", "e2fsprogs", "fdisk"])?;
+        setup::packages(shell, &["mmdebstrap", "debian-archive-keyring", "e2fsprogs", "fdisk"])?;
+        setup::package_since(shell, "qemu-system-x86", QEMU)?;
         let image = setup::cached(shell, &setup::versioned("guest", MAKE_IMAGE), |directory| {
             Ok(setup::as_root(shell, "sh").args(["-ec", MAKE_IMAGE, "sh"]).arg(directory).quiet().run()?)
         })?;

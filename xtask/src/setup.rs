@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::unistd::geteuid;
 use xshell::{Cmd, Shell, cmd};
 
@@ -27,22 +27,40 @@ pub fn as_root<'a>(shell: &'a Shell, program: impl AsRef<OsStr>) -> Cmd<'a> {
 
 /// Installs those of the Debian packages that are missing.
 pub fn packages(shell: &Shell, names: &[&str]) -> Result<()> {
-    let format = "${db:Status-Status}";
-    let missing: Vec<&str> = (names.iter().copied())
-        .filter(|name| {
-            let status = cmd!(shell, "dpkg-query --show --showformat {format} {name}").ignore_stderr().read();
-            !status.is_ok_and(|status| status == "installed")
-        })
-        .collect();
-    if missing.is_empty() {
+    let missing = Vec::from_iter(names.iter().copied().filter(|name| installed_version(shell, name).is_none()));
+    if missing.is_empty() { Ok(()) } else { apt_install(shell, &[], &[], &missing) }
+}
+
+/// Installs `name` in version `least` or later, which on Debian 12 may take its backports.
+pub fn package_since(shell: &Shell, name: &str, least: &str) -> Result<()> {
+    const SOURCES: &str = "deb http://deb.debian.org/debian bookworm main\n\
+                           deb http://deb.debian.org/debian bookworm-backports main\n";
+    packages(shell, &[name])?;
+    let version = installed_version(shell, name).unwrap_or_default();
+    if cmd!(shell, "dpkg --compare-versions {version} ge {least}").quiet().run().is_ok() {
         return Ok(());
     }
-    let install = ["DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-qy", "--no-install-recommends"];
-    as_root(shell, "apt-get")
-        .args(["update", "-q"])
-        .run()
-        .and_then(|()| as_root(shell, "env").args(install).args(&missing).run())
-        .with_context(|| format!("cannot install the Debian packages {}", missing.join(", ")))
+    ensure!(shell.read_file("/etc/os-release")?.contains("bookworm"), "install {name} {least} or later");
+    // A list for this one call leaves the machine's own sources as they are.
+    let scratch = shell.create_temp_dir()?;
+    let list = scratch.path().join("backports.list");
+    shell.write_file(&list, SOURCES)?;
+    let list = format!("-oDir::Etc::SourceList={}", list.display());
+    let sources = [&list, "-oDir::Etc::SourceParts=/dev/null", "-oAPT::Get::List-Cleanup=false"];
+    apt_install(shell, &sources, &["--target-release=bookworm-backports"], &[name])
+}
+
+fn installed_version(shell: &Shell, name: &str) -> Option<String> {
+    let format = "${db:Status-Status} ${Version}";
+    let state = cmd!(shell, "dpkg-query --show --showformat {format} {name}").ignore_stderr().read().ok()?;
+    state.strip_prefix("installed ").map(str::to_owned)
+}
+
+fn apt_install(shell: &Shell, sources: &[&str], options: &[&str], names: &[&str]) -> Result<()> {
+    let apt = || as_root(shell, "env").args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qy"]).args(sources);
+    (apt().arg("update").run())
+        .and_then(|()| apt().args(["install", "--no-install-recommends"]).args(options).args(names).run())
+        .with_context(|| format!("cannot install the Debian packages {}", names.join(", ")))
 }
 
 /// The cache directory `name`, which `build` fills unless an earlier run finished doing so.
