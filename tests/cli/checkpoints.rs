@@ -229,3 +229,17 @@ fn a_run_says_when_its_anchor_is_behind() {
     rig.file("in-the-way", "", 0o644);
     rig.witness(&["run", "--quiet", "--archive", "in-the-way", "true"]).finish().refuses(0, "in-the-way is behind");
 }
+
+#[test]
+fn an_archive_that_is_not_mounted_is_behind_and_gets_all_once_it_is() {
+    let (rig, archive) = (Rig::default(), ["--archive", "archive"]);
+    rig.record_with(&archive, || rig.mark("first"));
+    std::fs::rename(rig.work("archive"), rig.work("unmounted")).unwrap();
+    let recorder = rig.start(&mut rig.witnessd_here(&archive));
+    witness_tests::wait_until("it says so", || recorder.said().contains("what was sent to it is not there"));
+    recorder.stop();
+    assert!(!rig.work("archive").exists());
+    std::fs::rename(rig.work("unmounted"), rig.work("archive")).unwrap();
+    rig.record_with(&archive, || ());
+    assert_has(&rig.witness(&["verify", "archive"]).succeed(), "in 3 segments");
+}

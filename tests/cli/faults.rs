@@ -86,12 +86,8 @@ fn no_lock_and_no_client_stalls_the_recorder() {
     };
     let public = crate::contents(&rig.keys().join("heads")).into_keys().chain([rig.ledger(), rig.keys()]);
     let _locks = Vec::from_iter(crate::contents(&rig.ledger()).into_keys().chain(public).map(lock));
-    let ours = format!("-{}-", std::os::unix::fs::MetadataExt::ino(&rig.ledger().metadata().unwrap()));
-    let socket = fs::read_dir("/run/witness")
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .find(|path| path.to_str().unwrap().contains(&ours));
-    let _deaf_clients = Vec::from_iter((0..200).map(|_| UnixStream::connect(socket.as_ref().unwrap()).unwrap()));
+    let socket = rig.control_socket();
+    let _deaf_clients = Vec::from_iter((0..200).map(|_| UnixStream::connect(&socket).unwrap()));
     rig.mark("during");
     assert_has(&rig.witness(&["status"]).succeed(), "Recording");
     recorder.stop();

@@ -4,9 +4,11 @@ mod account;
 mod clock;
 mod doctor;
 mod hand_offs;
+mod install;
 mod pause;
 mod power;
 mod service;
+mod setup;
 mod sudo;
 mod units;
 

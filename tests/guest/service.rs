@@ -7,19 +7,22 @@ use witness_tests::{Events, Puppet, Rig, Run, assert_fields, now, the, wait_unti
 
 use crate::rig;
 
+const UNIT: &str = "/etc/systemd/system/witnessd.service";
+
 struct Service<'a>(&'a Rig);
 
 impl<'a> Service<'a> {
     fn start(rig: &'a Rig) -> Self {
         let command = format!(
-            "ExecStart=/mnt/witnessd --cgroup {} --ledger {} --keys {}",
+            "ExecStart=/mnt/witnessd --cgroup {} --ledger {} --keys {} --hooks {}",
             rig.cgroup.path().display(),
             rig.ledger().display(),
-            rig.keys().display()
+            rig.keys().display(),
+            std::env::var("WITNESS_HOOKS").unwrap_or("auto".into())
         );
-        let example = include_str!("../../examples/witnessd.service").lines();
+        let example = include_str!("../../witness-user/service/witnessd.service").lines();
         let lines: Vec<_> = example.map(|line| if line.starts_with("ExecStart=") { &command } else { line }).collect();
-        fs::write("/etc/systemd/system/witnessd.service", lines.join("\n")).unwrap();
+        fs::write(UNIT, lines.join("\n")).unwrap();
         rig.command("systemctl").arg("daemon-reload").succeed();
         let service = Self(rig);
         service.control(&["start"]);
@@ -34,6 +37,7 @@ impl<'a> Service<'a> {
 impl Drop for Service<'_> {
     fn drop(&mut self) {
         self.control(&["stop"]);
+        fs::remove_file(UNIT).unwrap();
     }
 }
 

@@ -3,6 +3,7 @@
 mod arguments;
 mod block;
 mod changes;
+#[cfg(target_arch = "x86_64")]
 mod compat;
 mod findings;
 mod hand_offs;

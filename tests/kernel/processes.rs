@@ -50,7 +50,7 @@ fn a_symlink_and_a_false_name_do_not_hide_the_program() {
 
 #[test]
 fn a_script_and_a_loaded_program_are_named_beside_their_interpreter() {
-    const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+    const LOADER: &str = "/usr/bin/ld.so";
     let rig = Rig::default();
     let script = json!(rig.file("tidy.sh", "#!/bin/sh -e\n:\n", 0o755));
     let events = rig.record(|| {

@@ -6,10 +6,13 @@ mod emitters;
 mod everyday;
 mod format;
 mod issuers;
+mod manual;
 mod mcp;
+mod metrics;
 mod report;
 mod servers;
 mod shared;
+mod shipping;
 mod strace;
 
 use std::ffi::OsStr;

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -224,6 +224,13 @@ impl Rig {
         let is_named = start["blind_spots"].as_array().unwrap().iter().any(|named| named == name);
         assert!(!is_named || start["hooks"] == "syscalls");
         is_named
+    }
+
+    /// That of the ledger's one running recorder.
+    pub fn control_socket(&self) -> PathBuf {
+        let ours = format!("-{}-", self.ledger().metadata().unwrap().ino());
+        let mut sockets = fs::read_dir("/run/witness").unwrap().map(|entry| entry.unwrap().path());
+        sockets.find(|path| path.to_str().unwrap().contains(&ours)).unwrap()
     }
 
     pub fn verify(&self) -> Finished {

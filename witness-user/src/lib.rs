@@ -3,6 +3,8 @@
 //! This library is the inside of `witness` and `witnessd`, not an interface for other programs.
 //! A module imports only from those listed above it.
 
+mod plumbing;
+
 pub mod event;
 
 pub mod rules;
@@ -27,6 +29,9 @@ pub mod story;
 pub mod recorder;
 
 pub mod cli;
+
+#[cfg(any(all(test, feature = "record"), feature = "fuzz"))]
+pub mod fuzz;
 
 #[cfg(test)]
 mod testing;

@@ -158,7 +158,7 @@ pub fn signed_chain(observations: Vec<Observation>) -> Vec<Entry> {
     let idle = vec![Idle { cgroup: label.clone(), cpu_microseconds: label.clone(), scope: label.clone() }];
     let mut drafts = vec![Draft::Start { time: Time(0), start }];
     drafts.extend(Grouper::default().batch(&mut observations.into_iter()));
-    drafts.push(Draft::Stop { time: Time(9), stop: Stop { continued: false, idle }, upkeep: None });
+    drafts.push(Draft::Stop { time: Time(9), stop: Stop { idle, ..Stop::default() }, upkeep: None });
     let mut chain =
         Chain::new(label, signer(), data_key, Privacy { preview: Preview::Always, discard_arguments: false });
     let rules = Rules::built_in();

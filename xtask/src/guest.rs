@@ -1,28 +1,23 @@
-//! An emulated Debian machine with a stock kernel and a real systemd. It has no network.
+//! `cargo xtask guest`: which tests each emulated machine runs, in which boots.
 
-use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
-use xshell::{Shell, cmd};
+use xshell::Shell;
 
 use crate::binaries::Binaries;
-use crate::setup;
+use crate::machine::{Machine, PASSED};
+use crate::package::{self, Architecture};
 
 const KERNELS: [&str; 2] = ["6.1", "6.12"];
-/// Under 7.2, a CPU can run code that another has since patched, and the guest dies on a stale `int3`.
-const QEMU: &str = "1:8.1";
-const MAKE_IMAGE: &str = include_str!("guest-image.sh");
-/// The last line of a run that passed.
-const PASSED: &str = "guest: passed";
 
 #[derive(Args)]
 pub struct Guest {
     /// Debian's build of this kernel; by default both
     #[arg(long, value_parser = KERNELS)]
     kernel: Option<String>,
+    /// The machine to emulate. On any but this one's, only the quick tests are run
+    #[arg(long, value_enum, default_value_t = Architecture::OWN)]
+    arch: Architecture,
     /// Leave out what is too slow for CI
     #[arg(long)]
     quick: bool,
@@ -32,6 +27,7 @@ pub struct Guest {
 }
 
 /// One boot.
+#[derive(Clone, Copy)]
 struct Stage {
     /// For the kernel's command line.
     options: &'static str,
@@ -39,117 +35,112 @@ struct Stage {
     script: &'static str,
     /// If it runs tests of its own choice, what their names start with.
     only: Option<&'static str>,
+    keeps_root: bool,
 }
 
 /// The floods, and tests that are mostly of what both sets of hooks share. Any host runs them on `syscalls`.
 const LEFT_TO_THE_HOST: &str =
     "--skip arguments:: --skip hand_offs:: --skip loss:: --skip processes:: --skip programs:: --skip scopes::";
 
+const fn stage(script: &'static str, only: Option<&'static str>) -> Stage {
+    Stage { options: "", script, only, keeps_root: false }
+}
+
+/// Each of these tests ends by asking for a reboot.
+const fn of_install(script: &'static str) -> Stage {
+    Stage { keeps_root: true, ..stage(script, Some("install::")) }
+}
+
 /// CI has time for the first alone.
-const STAGES: [Stage; 5] = [
-    Stage {
-        options: "",
-        // Attaching function hooks disturbs those of another recorder, so these tests take turns, which leaves a CPU
-        // for the other set. The guest's own tests set its clock, so they take turns too.
-        script: "WITNESS_HOOKS=functions deps/kernel --test-threads=1 % @ > functions.log 2>&1 & \
-                 WITNESS_HOOKS=syscalls deps/kernel % @; syscalls=$?; wait $!; functions=$?; cat functions.log; \
-                 WITNESS_HOOKS=syscalls deps/guest --test-threads=1 @ && [ $syscalls$functions = 00 ]",
-        only: None,
-    },
-    Stage { options: "", script: "deps/guest --test-threads=1 @", only: None },
-    Stage { options: "preempt=full", script: "deps/kernel loss::", only: Some("loss::") },
+const STAGES: [Stage; 9] = [
+    // Attaching function hooks disturbs those of another recorder, so these tests take turns, which leaves a CPU
+    // for the other set. The guest's own tests set its clock, so they take turns too.
+    stage(
+        "WITNESS_HOOKS=functions deps/kernel --test-threads=1 % @ > functions.log 2>&1 & \
+         WITNESS_HOOKS=syscalls deps/kernel % @; syscalls=$?; wait $!; functions=$?; cat functions.log; \
+         WITNESS_HOOKS=syscalls deps/guest --test-threads=1 @ && [ $syscalls$functions = 00 ]",
+        None,
+    ),
+    stage("deps/guest --test-threads=1 @", None),
+    Stage { options: "preempt=full", ..stage("deps/kernel loss::", Some("loss::")) },
     // It ends with the power cut. The next stage fails unless it got that far.
-    Stage { options: "", script: "echo 'guest: passed'; deps/guest --ignored power::cut", only: Some("power::") },
-    Stage { options: "", script: "deps/guest --ignored power::the_ledger", only: Some("power::") },
+    stage("echo 'guest: passed'; deps/guest --ignored power::cut", Some("power::")),
+    stage("deps/guest --ignored power::the_ledger", Some("power::")),
+    of_install("deps/guest --ignored --nocapture install::first"),
+    of_install("deps/guest --ignored --nocapture install::second"),
+    of_install("deps/guest --ignored --nocapture install::third"),
+    of_install("deps/guest --ignored --nocapture install::fourth"),
 ];
+
+/// Its image has no users' sessions, and no host of its kind has run the rest.
+const FOREIGN_STAGE: Stage =
+    stage("WITNESS_HOOKS=syscalls deps/kernel --skip loss:: @ && deps/guest --test-threads=1 setup::", None);
 
 impl Guest {
     pub fn for_tests(all: bool) -> Self {
-        Self { kernel: (!all).then(|| KERNELS[0].to_owned()), quick: !all, filter: String::new() }
+        let (kernel, filter) = ((!all).then(|| KERNELS[0].to_owned()), String::new());
+        Self { kernel, arch: Architecture::OWN, quick: !all, filter }
     }
 
-    pub fn run(&self, shell: &Shell, binaries: &Binaries) -> Result<()> {
+    /// Function hooks came to arm64 in 6.4.
+    pub fn for_arm64() -> Self {
+        Self { kernel: Some(KERNELS[1].to_owned()), arch: Architecture::Arm64, ..Self::for_tests(true) }
+    }
+
+    fn stages(&self) -> Vec<(usize, Stage)> {
+        let all = match () {
+            () if self.arch != Architecture::OWN => &[FOREIGN_STAGE],
+            () if self.quick => &STAGES[..1],
+            () => &STAGES,
+        };
+        let is_chosen = |stage: &Stage| match stage.only {
+            Some(only) => only.contains(&self.filter),
+            None => !["power::", "install::"].contains(&self.filter.as_str()),
+        };
+        all.iter().copied().enumerate().filter(|(_, stage)| is_chosen(stage)).collect()
+    }
+
+    pub fn run(&self, shell: &Shell) -> Result<()> {
         let filter = &self.filter;
         ensure!(filter.chars().all(|c| c.is_alphanumeric() || "_:".contains(c)), "no test's name contains `{filter}`");
+        let payload = self.payload(shell)?;
         let kernels = KERNELS.into_iter().filter(|kernel| self.kernel.as_ref().is_none_or(|wanted| wanted == kernel));
-        let skips = if self.quick { LEFT_TO_THE_HOST } else { "" };
-        let prepare = |kernel| Ok((kernel, Machine::prepare(shell, binaries, filter, skips)?));
-        let machines = kernels.map(prepare).collect::<Result<Vec<_>>>()?;
+        let machines = kernels.map(|kernel| Machine::new(shell, self.arch, kernel, payload.path()));
+        let (machines, stages) = (machines.collect::<Result<Vec<_>>>()?, self.stages());
+        let run = |machine: &Machine| {
+            let boot = |(index, stage): &(usize, Stage)| {
+                machine.boot(&format!("{} stage={index}", stage.options), stage.keeps_root)
+            };
+            stages.iter().try_for_each(boot)
+        };
         // Side by side, since a guest spends most of its time on one CPU, attaching hooks.
         std::thread::scope(|threads| {
-            let runs = machines.iter().map(|(kernel, machine)| threads.spawn(|| self.run_stages(kernel, machine)));
-            Vec::from_iter(runs).into_iter().try_for_each(|run| run.join().expect("no run panics"))
+            let runs = Vec::from_iter(machines.iter().map(|machine| threads.spawn(|| run(machine))));
+            runs.into_iter().try_for_each(|run| run.join().expect("no run panics"))
         })
     }
 
-    fn run_stages(&self, kernel: &str, machine: &Machine) -> Result<()> {
-        let stages = STAGES.iter().enumerate().take(if self.quick { 1 } else { STAGES.len() });
-        for (index, stage) in stages.filter(|(_, stage)| stage.only.is_none_or(|only| only.contains(&self.filter))) {
-            let options = format!("{} stage={index}", stage.options);
-            machine.boot(kernel, &options).with_context(|| format!("in the {kernel} guest"))?;
+    fn payload(&self, shell: &Shell) -> Result<xshell::TempDir> {
+        let (binaries, scratch) = (Binaries::for_tests(shell, self.arch)?, shell.create_temp_dir()?);
+        let (payload, skips) = (scratch.path(), if self.quick { LEFT_TO_THE_HOST } else { "" });
+        // A test that wants a clean reboot leaves a file, and systemd must then not cut the power as this script ends.
+        let run = format!(
+            "sh $(grep -o 'stage=[0-9]*' /proc/cmdline) && echo '{PASSED}'\n\
+             if [ -e /run/reboot-wanted ]; then systemctl reboot; sleep infinity; fi\n"
+        );
+        shell.write_file(payload.join("run"), run)?;
+        for (index, stage) in self.stages() {
+            let script = stage.script.replace('@', &self.filter).replace('%', skips);
+            shell.write_file(payload.join(format!("stage={index}")), script)?;
         }
-        Ok(())
-    }
-}
-
-struct Machine {
-    image: PathBuf,
-    /// Holds the disk with the binaries and the scripts, which alone keeps what one boot wrote for the next.
-    scratch: xshell::TempDir,
-}
-
-impl Machine {
-    fn prepare(shell: &Shell, binaries: &Binaries, filter: &str, skips: &str) -> Result<Self> {
-        setup::packages(shell, &["mmdebstrap", "debian-archive-keyring", "e2fsprogs", "fdisk"])?;
-        setup::package_since(shell, "qemu-system-x86", QEMU)?;
-        let image = setup::cached(shell, &setup::versioned("guest", MAKE_IMAGE), |directory| {
-            Ok(setup::as_root(shell, "sh").args(["-ec", MAKE_IMAGE, "sh"]).arg(directory).quiet().run()?)
-        })?;
-        let scratch = shell.create_temp_dir()?;
-        let payload = scratch.path().join("payload");
-        shell.write_file(payload.join("run"), format!("sh $(grep -o 'stage=.' /proc/cmdline) && echo '{PASSED}'\n"))?;
-        for (index, stage) in STAGES.iter().enumerate() {
-            shell.write_file(
-                payload.join(format!("stage={index}")),
-                stage.script.replace('@', filter).replace('%', skips),
-            )?;
+        binaries.programs().try_for_each(|program| shell.copy_file(program, payload))?;
+        let tests = shell.create_dir(payload.join("deps"))?;
+        ["kernel", "guest"]
+            .iter()
+            .try_for_each(|test| anyhow::Ok(shell.copy_file(binaries.test(test)?, tests.join(test))?))?;
+        if self.stages().iter().any(|(_, stage)| stage.keeps_root) {
+            package::pack_for_guest(shell, &binaries, payload)?;
         }
-        shell.create_dir(payload.join("deps"))?;
-        binaries.programs().try_for_each(|program| shell.copy_file(program, &payload))?;
-        for test in ["kernel", "guest"] {
-            shell.copy_file(binaries.test(test)?, payload.join("deps").join(test))?;
-        }
-        cmd!(shell, "/sbin/mke2fs -q -t ext4 -d {payload} {payload}.img 1G").quiet().ignore_stdout().run()?;
-        Ok(Self { image, scratch })
-    }
-
-    fn boot(&self, kernel: &str, options: &str) -> Result<()> {
-        const MACHINE: &str = "-accel tcg -cpu max -smp 2 -m 3072 -display none -serial stdio -nic none -no-reboot";
-        let disk = |name: &str, file: &Path, snapshot: &str| {
-            let file = file.display().to_string().replace(',', ",,");
-            let drive = format!("file={file},format=raw,if=none,id={name},snapshot={snapshot}");
-            ["-drive".into(), drive, "-device".into(), format!("nvme,drive={name},serial={name}")]
-        };
-        eprintln!("Booting Linux {kernel} {options}");
-        let mut qemu = Command::new("timeout")
-            .args(["--foreground", "70m", "qemu-system-x86_64"])
-            .args(MACHINE.split(' '))
-            .arg("-kernel")
-            .arg(self.image.join(format!("vmlinuz-{kernel}")))
-            .args(disk("root", &self.image.join("root.img"), "on"))
-            .args(disk("payload", &self.scratch.path().join("payload.img"), "off"))
-            // Disks are numbered as they answer, so the root is named by its partition.
-            .args(["-append", &format!("root=PARTUUID=77746e73-01 rw rootwait console=ttyS0 quiet panic=-1 {options}")])
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let mut passed = false;
-        for line in BufReader::new(qemu.stdout.take().context("qemu has no output")?).split(b'\n') {
-            let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
-            passed |= line == PASSED;
-            println!("[{kernel}] {line}");
-        }
-        ensure!(qemu.wait()?.success() && passed, "the tests failed");
-        Ok(())
+        Ok(scratch)
     }
 }

@@ -2,9 +2,15 @@
 
 mod bench;
 mod binaries;
+mod clean_root;
+mod conda;
+mod fuzz;
 mod guest;
+mod installs;
+mod lint;
+mod machine;
+mod package;
 mod probes;
-mod seaweed;
 mod setup;
 mod shared;
 mod test;
@@ -26,6 +32,10 @@ enum Task {
     Test(test::Test),
     /// Run the kernel and systemd tests in emulated Debian machines
     Guest(guest::Guest),
+    /// Build a .deb and a tarball in target/dist
+    Package(package::Package),
+    /// Fuzz the parsers that we wrote, and the ring's decoder
+    Fuzz(fuzz::Fuzz),
     /// Time the release build beside auditd and the receipt tools
     Bench(bench::Bench),
     /// Record a run, forge two copies of its record, and see both caught
@@ -39,10 +49,12 @@ fn main() -> Result<()> {
         Task::Probes { check: false } => probes::Toolchain::install(&shell)?.update_object(),
         Task::Probes { check: true } => probes::Toolchain::install(&shell)?.check_object(),
         Task::Bench(bench) => bench.run(&shell),
+        Task::Package(package) => package.run(&shell),
+        Task::Fuzz(fuzz) => fuzz.run(&shell),
         Task::Demo => {
             Ok(setup::as_root(&shell, binaries::Binaries::programs_only(&shell)?.program("demo")?).quiet().run()?)
         }
         Task::Test(test) => test.run(&shell),
-        Task::Guest(guest) => guest.run(&shell, &binaries::Binaries::build(&shell)?),
+        Task::Guest(guest) => guest.run(&shell),
     }
 }

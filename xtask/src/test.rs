@@ -1,89 +1,127 @@
 //! `cargo xtask test`
 
 use std::path::Path;
+use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use clap::Args;
-use xshell::{Shell, cmd};
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::binaries::Binaries;
+use crate::fuzz::Fuzz;
 use crate::guest::Guest;
 use crate::setup::{self, assignment};
-use crate::{probes, seaweed, shared};
+use crate::{clean_root, conda, installs, lint, shared};
 
-/// The tests of `peers` that read the public test data.
+/// The tests of `peers` that read the public test data, and those that need OpenSearch.
 const READS_SHARED: &str = "shared::";
+const SHIPPING: &str = "shipping::";
+const TOOLS: &str =
+    "strace bsdutils util-linux iproute2 tmux sudo curl git procps chromium openssl faketime time man-db";
 
 #[derive(Args)]
 pub struct Test {
+    /// Only these parts
+    parts: Vec<Part>,
     /// Also what is too slow for CI
     #[arg(long)]
     all: bool,
-    /// Only the recording of a real OpenClaw
-    #[arg(long, conflicts_with = "all")]
+    /// The same as the part `openclaw`
+    #[arg(long, conflicts_with_all = ["all", "parts"])]
     openclaw: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, ValueEnum)]
+enum Part {
+    Lint,
+    Unit,
+    Kernel,
+    Cli,
+    Peers,
+    /// The last that CI runs. With --all it has both kernels, and every test
+    Guest,
+    Stress,
+    Shipping,
+    Openclaw,
+    Fuzz,
+    Arm64,
+    Installs,
+    CleanRoot,
 }
 
 impl Test {
     pub fn run(&self, shell: &Shell) -> Result<()> {
         let shared = shared::data()?;
-        setup::packages(shell, &["build-essential"])?;
-        if self.openclaw {
-            let shared = shared.context(shared::NO_RIG)?;
-            return openclaw(shell, &Binaries::build(shell)?, &shared);
+        let is_usual =
+            |part: &Part| (self.all || *part <= Part::Guest) && (shared.is_some() || *part != Part::Openclaw);
+        let parts = match &self.parts[..] {
+            _ if self.openclaw => vec![Part::Openclaw],
+            [] => Part::value_variants().iter().copied().filter(is_usual).collect(),
+            named => named.to_vec(),
+        };
+        setup::packages(shell, &Vec::from_iter(TOOLS.split(' ').chain(["build-essential"])))?;
+        for part in &parts {
+            let began = Instant::now();
+            self.run_part(shell, *part, shared.as_deref())?;
+            println!("{part:?} passed, in {} s", began.elapsed().as_secs());
         }
-        setup::packages(
-            shell,
-            &[
-                "strace",
-                "bsdutils",
-                "util-linux",
-                "iproute2",
-                "tmux",
-                "sudo",
-                "curl",
-                "git",
-                "procps",
-                "chromium",
-                "openssl",
-                "faketime",
-            ],
-        )?;
-        let python = setup::python(shell)?;
-        lint(shell, &python)?;
-        check_auditors_build(shell)?;
-        cmd!(shell, "cargo test --locked --workspace").run()?;
-
-        let binaries = Binaries::build(shell)?;
-        for test in ["kernel", "cli"] {
-            setup::as_root(shell, binaries.test(test)?).run()?;
-        }
-        if self.all {
-            setup::as_root(shell, binaries.test("stress")?).arg("--test-threads=1").run()?;
-        }
-        let peers = setup::as_root(shell, "env")
-            .arg(assignment("WITNESS_PYTHON", python.join("python")))
-            .arg(assignment("WITNESS_CREWAI", setup::python_with_crewai(shell)?.join("python")))
-            .arg(assignment("WITNESS_WEED", seaweed::install(shell)?))
-            .arg(assignment("WITNESS_TOOLS", everyday_tools(shell)?));
-        match &shared {
-            Some(shared) => peers.arg(assignment("WITNESS_SHARED", shared)).arg(binaries.test("peers")?).run()?,
-            None => peers.arg(binaries.test("peers")?).args(["--skip", READS_SHARED]).run()?,
-        }
-        Guest::for_tests(self.all).run(shell, &binaries)?;
-
-        match &shared {
-            Some(shared) if self.all => openclaw(shell, &binaries, shared),
-            Some(_) => Ok(()),
-            None => {
-                println!("Left out, because WITNESS_SHARED is not set and there is no ../shared:");
-                for (test, filter) in [("peers", READS_SHARED), ("openclaw", "")] {
-                    shell.cmd(binaries.test(test)?).args(["--list", "--format", "terse", filter]).quiet().run()?;
-                }
-                Ok(())
+        if shared.is_none() && parts.contains(&Part::Peers) {
+            println!("Left out, because WITNESS_SHARED is not set and there is no ../shared:");
+            let binaries = Binaries::build(shell)?;
+            for (test, filter) in [("peers", READS_SHARED), ("openclaw", "")] {
+                shell.cmd(binaries.test(test)?).args(["--list", "--format", "terse", filter]).quiet().run()?;
             }
         }
+        Ok(())
     }
+
+    fn run_part(&self, shell: &Shell, part: Part, shared: Option<&Path>) -> Result<()> {
+        let command = match part {
+            Part::Lint => return lint::run(shell),
+            Part::Guest => return Guest::for_tests(self.all).run(shell),
+            Part::Arm64 => return Guest::for_arm64().run(shell),
+            Part::Fuzz => return Fuzz::default().run(shell),
+            Part::Installs => return installs::check(shell),
+            Part::CleanRoot => return clean_root::check(shell),
+            Part::Unit => cmd!(shell, "cargo test --locked --workspace"),
+            Part::Kernel => as_root(shell, "kernel", Vec::new())?,
+            Part::Cli => as_root(shell, "cli", Vec::new())?,
+            Part::Stress => as_root(shell, "stress", Vec::new())?.arg("--test-threads=1"),
+            Part::Peers => {
+                let mut variables = vec![
+                    assignment("WITNESS_PYTHON", setup::python(shell)?.join("python")),
+                    assignment("WITNESS_CREWAI", setup::python_with_crewai(shell)?.join("python")),
+                    assignment("WITNESS_WEED", conda::SEAWEEDFS.install(shell)?.join("bin/weed")),
+                    assignment("WITNESS_TOOLS", everyday_tools(shell)?),
+                ];
+                variables.extend(shared.map(|shared| assignment("WITNESS_SHARED", shared)));
+                let left_out = [SHIPPING].into_iter().chain(shared.is_none().then_some(READS_SHARED));
+                as_root(shell, "peers", variables)?.args(left_out.flat_map(|filter| ["--skip", filter]))
+            }
+            Part::Shipping => {
+                let variables = vec![
+                    assignment("WITNESS_PYTHON", setup::python(shell)?.join("python")),
+                    assignment("WITNESS_OPENSEARCH", conda::OPENSEARCH.install(shell)?),
+                    assignment("WITNESS_JAVA", conda::JAVA.install(shell)?.join("lib/jvm")),
+                ];
+                as_root(shell, "peers", variables)?.arg(SHIPPING)
+            }
+            // The runs share one installation.
+            Part::Openclaw => {
+                as_root(shell, "openclaw", shared::install_openclaw(shell, shared.context(shared::NO_RIG)?)?)?
+                    .arg("--test-threads=1")
+            }
+        };
+        Ok(command.run()?)
+    }
+}
+
+fn as_root<'a>(
+    shell: &'a Shell,
+    test: &str,
+    variables: impl IntoIterator<Item = std::ffi::OsString>,
+) -> Result<Cmd<'a>> {
+    Ok(setup::as_root(shell, "env").args(variables).arg(Binaries::build(shell)?.test(test)?))
 }
 
 /// A PATH with cargo and npm in it.
@@ -93,38 +131,4 @@ fn everyday_tools(shell: &Shell) -> Result<String> {
         setup::packages(shell, &["npm"])?;
     }
     Ok(format!("{}/bin:{}", cmd!(shell, "rustc --print sysroot").read()?, npm()?.trim_end_matches("/npm")))
-}
-
-fn lint(shell: &Shell, python: &Path) -> Result<()> {
-    cmd!(shell, "cargo fmt --all --check").run()?;
-    let deny = ["--", "-D", "warnings"];
-    cmd!(shell, "cargo clippy --locked --workspace --all-targets {deny...}").run()?;
-    cmd!(shell, "cargo clippy --locked --workspace --test '*' --bench '*' {deny...}").run()?;
-    cmd!(shell, "cargo clippy --locked --package witness --no-default-features --all-targets {deny...}").run()?;
-    cmd!(shell, "{python}/ruff check --no-cache").run()?;
-    cmd!(shell, "{python}/ruff format --no-cache --check").run()?;
-    cmd!(shell, "{python}/mypy --strict --ignore-missing-imports --cache-dir target/mypy tests/bench examples")
-        .run()?;
-    let toolchain = probes::Toolchain::install(shell)?;
-    toolchain.clippy()?;
-    toolchain.check_object()
-}
-
-fn check_auditors_build(shell: &Shell) -> Result<()> {
-    const UNWANTED: [&str; 7] = ["aya", "tokio", "mio", "socket2", "hyper", "reqwest", "object_store"];
-    const LINUX_OR_NETWORK: [&str; 2] = ["inotify", "socket"];
-    let format = "{lib} {f}";
-    let tree = cmd!(shell, "cargo tree --locked -p witness --no-default-features -e normal --prefix none -f {format}")
-        .read()?;
-    for (name, features) in tree.lines().filter_map(|line| line.split_once(' ')) {
-        let is_particular = name == "nix" && LINUX_OR_NETWORK.iter().any(|feature| features.contains(feature));
-        ensure!(!UNWANTED.contains(&name) && !is_particular, "the auditor's build has {name} ({features})");
-    }
-    Ok(())
-}
-
-fn openclaw(shell: &Shell, binaries: &Binaries, shared: &Path) -> Result<()> {
-    let variables = shared::install_openclaw(shell, shared)?;
-    // The runs share one installation.
-    Ok(setup::as_root(shell, "env").args(variables).arg(binaries.test("openclaw")?).arg("--test-threads=1").run()?)
 }

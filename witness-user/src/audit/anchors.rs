@@ -109,12 +109,16 @@ impl Timeline {
 
     fn reach(&self, counts: impl Fn(&Anchor) -> bool, asked: Period) -> (Option<Time>, Option<Period>) {
         let (mut covered, mut latest, mut delay) = (BTreeMap::<_, usize>::new(), None, None::<Period>);
+        let mut followed = BTreeSet::new();
         for (prefix, anchor) in self.anchors.iter().filter(|(_, anchor)| counts(anchor)) {
             let mut next = vec![*prefix];
             while let Some((segment, size)) = next.pop() {
                 let Some((marks, commits_to)) = self.segments.get(&segment) else { continue };
                 let covered = covered.entry(segment).or_default();
-                next.extend(commits_to.iter().filter(|_| *covered == 0));
+                // Each segment only once, since forged ones could name each other.
+                if size > 0 && followed.insert(segment) {
+                    next.extend(commits_to);
+                }
                 for Mark { period, .. } in marks[*covered..].iter().take_while(|mark| mark.last <= size) {
                     *covered += 1;
                     // The host's clock may be ahead, and nobody vouches for the future.

@@ -7,7 +7,7 @@ use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use super::Check;
 use crate::event::{Detail, Event, Kind, Period, Tally, Time};
 use crate::ledger::{ReadError, Row, Stored};
-use crate::receipt::block::Numbered;
+use crate::receipt::block::{Allowance, Numbered};
 use crate::receipt::{Digest, Fault, Identity, Unverified, Verified, seal};
 
 pub type Failure = (Check, String);
@@ -95,7 +95,7 @@ pub fn check_contents(
     let receipt = verified.receipt();
     let (mut tally, mut period) = (Tally::default(), Period::at(receipt.action().timestamp));
     let (mut ordinals, mut gaps, mut earliest) = (Vec::<Range<u64>>::new(), Vec::new(), period.from);
-    let decoded = stored.each_event(receipt, |Numbered { ordinal, event }| {
+    let decoded = stored.each_event(receipt, &mut Allowance::default(), |Numbered { ordinal, event }| {
         tally.add_event(&event);
         (period, earliest) = (period.joined(event.period()), earliest.min(event.time));
         match ordinals.last_mut().filter(|run| run.end == ordinal && !run.is_empty()) {

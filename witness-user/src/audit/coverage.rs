@@ -23,7 +23,7 @@ impl Ending {
 
     /// For a segment of which only a part is here.
     pub fn out_of_sight(time: Time) -> Self {
-        Self { time, unsure_from: time, stop: Some(Stop { continued: true, idle: Vec::new() }), live: false }
+        Self { time, unsure_from: time, stop: Some(Stop::continued()), live: false }
     }
 
     pub fn is_recording(&self) -> bool {

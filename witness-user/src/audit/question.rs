@@ -11,7 +11,8 @@ use super::anchors::{Anchor, AnchorKind};
 use super::{Check, Reason};
 use crate::event::{Label, Period, Time};
 use crate::ledger::foreign::FileKind;
-use crate::ledger::{Archive, Heads, Ledger, bundle, read_within};
+use crate::ledger::{Archive, Heads, Ledger, bundle};
+use crate::plumbing::read_within;
 use crate::receipt::anchor::time_stamp::Authorities;
 use crate::receipt::{Checkpoint, Digest, Lineage, Note, Refusal, SegmentNumber};
 

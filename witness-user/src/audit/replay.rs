@@ -10,7 +10,7 @@ use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
 use crate::event::{Breach, Detail, Event, GapCause, Label, Period};
 use crate::ledger::{Ledger, ReadError, Row};
-use crate::receipt::block::Numbered;
+use crate::receipt::block::{Allowance, Numbered};
 use crate::receipt::{Digest, Receipt, SegmentNumber, Start, Unverified, seal};
 use crate::rules::{Class, Judge, Meter, Risk, Rules};
 
@@ -243,12 +243,12 @@ impl<T: FnMut(Told) -> Result<ControlFlow<()>>> Replay<'_, T> {
 }
 
 fn unpack(row: &Row) -> Result<Vec<Unpacked>, ReadError> {
-    let batch = row.unpack()?;
+    let (batch, mut allowance) = (row.unpack()?, Allowance::default());
     let unpack = |stored: crate::ledger::Stored| {
         let parsed = Unverified::parse(stored.line).map_err(|fault| ReadError::Damaged(fault.to_string()))?;
         let (hash, receipt, mut events) = (parsed.hash(), parsed.claimed(), Vec::new());
         let is_sound = receipt.commits_to(stored.body, seal::hash(stored.sealed))
-            && stored.each_event(&receipt, |event| events.push(event)).is_some();
+            && stored.each_event(&receipt, &mut allowance, |event| events.push(event)).is_some();
         let damaged =
             || ReadError::Damaged(format!("the events of receipt {} are not those it signs", receipt.sequence()));
         if is_sound { Ok(Unpacked { receipt, hash, events }) } else { Err(damaged()) }

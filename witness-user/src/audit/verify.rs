@@ -16,6 +16,8 @@ use crate::ledger::{CheckpointName, Checkpoints, Ledger, ReadError, StoredHead};
 use crate::receipt::{Digest, End, Identity, Lineage, Link, Pruned, SegmentNumber, Start};
 
 const ATTEMPTS: usize = 5;
+/// Each can cost as much as a sound one, however small its file.
+const MAX_ALTERED: usize = 100;
 
 /// An error means that the question could not be answered.
 pub fn verify(question: &Question) -> Result<Verdict> {
@@ -86,6 +88,8 @@ fn verify_ledger(question: &Question, last: SegmentNumber) -> Result<Verdict> {
         inspector,
         first_kept,
         generation: 0,
+        altered: 0,
+        sound_reasons: 0,
         forgotten: None,
         known,
         named,
@@ -95,6 +99,12 @@ fn verify_ledger(question: &Question, last: SegmentNumber) -> Result<Verdict> {
     for segment in segments.iter().filter(|segment| **segment <= last) {
         audit.report_absent(before, segment.0.saturating_sub(1));
         audit.check_segment(*segment)?;
+        if audit.altered > MAX_ALTERED {
+            audit
+                .verdict
+                .note(format_args!("More than {MAX_ALTERED} segments are altered, so the rest were not read."));
+            return Ok(audit.verdict);
+        }
         before = segment.0;
     }
     audit.report_absent(before, highest.0);
@@ -126,6 +136,10 @@ struct Audit<'a> {
     first_kept: SegmentNumber,
     /// The keys before this one have been retired.
     generation: usize,
+    /// How many segments are altered in themselves.
+    altered: usize,
+    /// So many of the verdict's first reasons are known to be no alteration.
+    sound_reasons: usize,
     /// Looked for once a data key is missing.
     forgotten: Option<BTreeSet<SegmentNumber>>,
     known: BTreeMap<SegmentNumber, Known>,
@@ -282,7 +296,10 @@ impl Audit<'_> {
 
     fn count(&mut self, followed: &Followed, first_alteration: Option<&Reason>) {
         let verdict = &mut self.verdict;
-        if verdict.outcome() != Outcome::Altered {
+        let unseen = verdict.reasons[self.sound_reasons..].iter();
+        self.sound_reasons += unseen.take_while(|reason| reason.outcome != Outcome::Altered).count();
+        self.altered += usize::from(first_alteration.is_some());
+        if self.sound_reasons == verdict.reasons.len() {
             verdict.good +=
                 first_alteration.map_or(followed.length(), |reason| reason.sequence.map_or(0, |bad| bad - 1));
         }

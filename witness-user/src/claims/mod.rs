@@ -2,6 +2,8 @@
 
 #[cfg(feature = "record")]
 mod frame;
+#[cfg(any(all(test, feature = "record"), feature = "fuzz"))]
+pub mod fuzz;
 #[cfg(feature = "record")]
 mod inbox;
 mod object;
@@ -22,8 +24,8 @@ pub use seats::Seats;
 #[cfg(feature = "record")]
 pub use socket::Socket;
 
-/// For a thread whose work the agent chooses. It is started at the recorder's raised priority.
+/// For a thread whose work the agent chooses.
 #[cfg(feature = "record")]
 pub fn give_way() {
-    let _may_be_lower = rustix::process::setpriority_process(None, 5);
+    crate::plumbing::lower_priority(5);
 }

@@ -90,7 +90,7 @@ fn without_contents(value: &RawValue) -> Option<Box<RawValue>> {
     if !value.get().starts_with(['[', '{']) {
         return Some(value.to_owned());
     }
-    let mut parsed = serde_json::from_str(value.get()).ok()?;
+    let mut parsed = crate::event::json::parse(value.get().as_bytes()).ok()?;
     strip(&mut parsed);
     to_raw_value(&parsed).ok()
 }

@@ -29,7 +29,7 @@ pub struct Doctor {
 impl Doctor {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let report = doctor::examine(self.scopes.requests(), &places.ledger(), &places.keys());
-        let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
+        let mut output = terminal::stdout_for(self.json);
         let written = report.iter().try_for_each(|diagnosis @ Diagnosis { check, health, text }| {
             let style = match health {
                 _ if self.json => return json::write(&mut output, diagnosis),

@@ -21,6 +21,8 @@ use crate::receipt::{Identity, SegmentNumber};
 
 /// Write the chains out for other tools. Events and sealed arguments stay in the ledger
 #[derive(Args)]
+#[command(after_help = "Example:
+  witness export --format agent-receipts --output chains")]
 pub struct Export {
     #[arg(long, value_enum, default_value = "agent-receipts")]
     format: Format,

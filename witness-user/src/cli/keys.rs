@@ -14,8 +14,12 @@ use crate::ledger::keys::{identity_pem, post_quantum_pem};
 
 /// Show the public keys, or replace the signing keys
 #[derive(Subcommand)]
+#[command(after_help = "Example:
+  witness keys show > host.keys")]
 pub enum KeysCommand {
     /// Print the public keys. The output is a file for `witness verify --key`
+    #[command(after_help = "Example:
+  witness keys show > host.keys")]
     Show {
         /// One JSON object
         #[arg(long)]
@@ -23,6 +27,8 @@ pub enum KeysCommand {
     },
     /// Sign with new keys from now on. Any public key, old or new, still verifies the whole ledger
     #[cfg(feature = "record")]
+    #[command(after_help = "Example:
+  sudo witness keys rotate")]
     Rotate,
 }
 

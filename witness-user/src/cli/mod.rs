@@ -5,11 +5,17 @@ mod anchor;
 mod bundle;
 mod checkpoint;
 #[cfg(feature = "record")]
+mod config;
+#[cfg(feature = "record")]
+mod describe;
+#[cfg(feature = "record")]
 mod doctor;
 mod errand;
 mod export;
 #[cfg(feature = "record")]
 mod forget;
+#[cfg(any(all(test, feature = "record"), feature = "fuzz"))]
+pub mod fuzz;
 mod keys;
 mod log;
 #[cfg(feature = "record")]
@@ -28,6 +34,8 @@ mod rules;
 #[cfg(feature = "record")]
 mod run;
 mod save;
+#[cfg(feature = "record")]
+mod service;
 mod show;
 #[cfg(feature = "record")]
 mod status;
@@ -55,6 +63,11 @@ const COULD_NOT_RUN: u8 = 2;
 /// Shows and checks what an AI agent's processes did, as the Linux kernel saw it
 #[derive(Parser)]
 #[command(name = "witness", version)]
+#[command(after_help = "Examples:
+  witness run -- sh -c 'ls | wc -l'
+  sudo witness service install --unit openclaw-gateway.service
+  witness log --since yesterday
+  witness verify")]
 struct Witness {
     #[command(flatten)]
     places: options::Places,
@@ -66,6 +79,9 @@ struct Witness {
 enum Command {
     #[cfg(feature = "record")]
     Run(run::Run),
+    #[cfg(feature = "record")]
+    #[command(subcommand)]
+    Service(service::ServiceCommand),
     Log(log::Log),
     Show(show::Show),
     Report(report::Report),
@@ -96,16 +112,27 @@ enum Command {
     #[cfg(feature = "record")]
     #[command(hide = true, name = run::RECORDER_COMMAND)]
     Recorder(run::Recorder),
+    #[cfg(feature = "record")]
+    #[command(hide = true)]
+    Describe(describe::Describe),
 }
 
 pub fn witness() -> ExitCode {
     if let Some(ended) = errand::run_if_asked() {
         return ended;
     }
+    #[cfg(not(feature = "record"))]
     let Witness { places, command } = Witness::parse();
+    #[cfg(feature = "record")]
+    let (Witness { places, command }, matches) = match config::parse() {
+        Ok(parsed) => parsed,
+        Err(error) => return terminal::conclude("witness", Err(error), COULD_NOT_RUN),
+    };
     let result = match command {
         #[cfg(feature = "record")]
         Command::Run(run) => return terminal::conclude("witness", run.run(&places), run::OWN_FAILURE),
+        #[cfg(feature = "record")]
+        Command::Service(service) => service.run(&places, &matches),
         Command::Log(log) => log.run(&places),
         Command::Show(show) => show.run(&places),
         Command::Report(report) => report.run(&places),
@@ -133,6 +160,11 @@ pub fn witness() -> ExitCode {
         Command::Doctor(doctor) => doctor.run(&places),
         #[cfg(feature = "record")]
         Command::Recorder(recorder) => recorder.run(),
+        #[cfg(feature = "record")]
+        Command::Describe(describe) => {
+            use clap::CommandFactory;
+            describe.run([Witness::command(), witnessd::Witnessd::command()])
+        }
     };
     terminal::conclude("witness", result, COULD_NOT_RUN)
 }

@@ -68,7 +68,7 @@ impl Reconcile {
         drop(progress);
         let all = all?;
         let teller = Teller::of(&all.story.overview, period, self.reveal);
-        let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
+        let mut output = terminal::stdout_for(self.json);
         let mut write = || {
             if self.json {
                 write_json(&mut output, &all, headline.outcome, &teller)?;

@@ -28,7 +28,11 @@ Exit status:
   0  identical, or with --rules, the differences were shown
   1  a receipt differs, or the record is damaged
   2  could not run
-  3  a receipt differs only in what depends on events that were pruned or lost")]
+  3  a receipt differs only in what depends on events that were pruned or lost
+
+Examples:
+  witness replay
+  witness replay --rules draft.toml")]
 pub struct Replay {
     /// A ledger's directory, in place of --ledger
     path: Option<PathBuf>,
@@ -44,7 +48,7 @@ impl Replay {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let ledger = self.path.clone().map_or_else(|| places.ledger(), Ledger::at);
         anyhow::ensure!(!ledger.directory().is_file(), "only a ledger's directory has every event that the rules saw");
-        let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
+        let mut output = terminal::stdout_for(self.json);
         let (clock, is_trial) = (Clock::local(), self.rules.is_some());
         let (mut last, mut differing, mut is_unexcused) = (None, 0, false);
         let progress = if is_trial { Progress::if_output_is_a_file(&ledger) } else { Progress::of(&ledger) };

@@ -25,7 +25,7 @@ pub struct Resume {
 
 impl Resume {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
-        ensure!(nix::unistd::geteuid().is_root(), "only root can resume a scope: use sudo");
+        crate::plumbing::require_root("resume a scope")?;
         let recorders = control::ask(&places.ledger())?.into_iter().collect::<Result<Vec<_>>>()?;
         ensure!(!recorders.is_empty(), "no recorder is running, so a scope would go on unwatched: start one first");
         let paused = Vec::from_iter(recorders.into_iter().flat_map(|status| status.paused));

@@ -19,6 +19,8 @@ const LEAST_ID_DIGITS: usize = 4;
 
 /// Show one receipt, and its command's process tree with what each process touched
 #[derive(Args)]
+#[command(after_help = "Example:
+  witness show db4c5bdd --all")]
 pub struct Show {
     /// A receipt's id, or the start of it, as `witness log` prints it
     #[arg(value_parser = id_prefix)]
@@ -59,7 +61,7 @@ impl Show {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let (reading, teller) = (places.reading(self.reveal)?, Teller::new(self.reveal));
         let found = find(&reading, &self.id)?;
-        let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
+        let mut output = terminal::stdout_for(self.json);
         let command =
             reading.with_receipt(found, |page, covered| self.write_receipt(&mut output, page, covered, &teller))?;
         output.flush()?;
@@ -82,7 +84,7 @@ impl Show {
     ) -> Result<Option<CommandId>> {
         if self.json {
             let events = page.events_of(covered).map(|it| json::EventLine::new(it, None, &teller.discloser)).collect();
-            json::write(output, &json::Shown { receipt: serde_json::from_slice(&covered.line)?, events })?;
+            json::write(output, &json::Shown { receipt: crate::event::json::parse(&covered.line)?, events })?;
             return Ok(None);
         }
         receipts::write_full(output, page, covered, &teller.discloser)?;

@@ -41,6 +41,10 @@ pub fn raw_stdout() -> Output {
     output(Box::new(io::stdout().lock()), ColorChoice::AlwaysAnsi)
 }
 
+pub fn stdout_for(is_json: bool) -> Output {
+    if is_json { raw_stdout() } else { stdout() }
+}
+
 #[cfg(feature = "record")]
 pub fn stderr() -> Output {
     output(Box::new(io::stderr()), AutoStream::choice(&io::stderr()))

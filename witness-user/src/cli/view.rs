@@ -73,7 +73,7 @@ impl<'a> View<'a> {
             )?;
         }
         // The verdict, the summary and the blank lines.
-        self.write_commands(output, SCREEN_LINES - 4 - caveats.len())
+        self.write_commands(output, (SCREEN_LINES - 4).saturating_sub(caveats.len()))
     }
 
     fn write_commands(&self, output: &mut impl Write, room: usize) -> Result<()> {

@@ -22,8 +22,13 @@ pub fn parse_cut_off(typed: &str) -> Result<Time, &'static str> {
 #[cfg(feature = "record")]
 pub fn parse_length(typed: &str) -> Result<std::time::Duration, &'static str> {
     let now = ZonedDateTime::now();
-    let start =
-        typed.trim().parse::<Span>().ok().filter(|span| span.is_positive()).and_then(|span| now.checked_sub(span).ok());
+    let start = typed
+        .trim()
+        .to_ascii_lowercase()
+        .parse::<Span>()
+        .ok()
+        .filter(|span| span.is_positive())
+        .and_then(|span| now.checked_sub(span).ok());
     Ok(now
         .timestamp()
         .duration_since(start.ok_or("write a length of time such as 10min, 1h, 90d or 1y")?.timestamp())

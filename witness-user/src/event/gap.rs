@@ -45,7 +45,7 @@ impl Gap {
             GapCause::Crash => "a recorder ended without closing its segment",
             GapCause::Unwatched => "no recorder was watching, and the scope may have been active",
             GapCause::HandOff => "work may have been handed to something that cannot be followed",
-            GapCause::Storage => "the ledger's disk was full or failing",
+            GapCause::Storage => "the ledger was short of room, or its disk was failing",
         };
         let lost = self.lost.map(|lost| format!(": {lost} lost"));
         let receiver = self.receiver.as_ref().map(|receiver| format!(": {receiver}"));

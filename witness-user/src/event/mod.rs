@@ -11,6 +11,7 @@ mod claim;
 mod exec;
 mod flags;
 mod gap;
+pub mod json;
 mod parameters;
 mod tally;
 mod text;

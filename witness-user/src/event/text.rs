@@ -27,7 +27,7 @@ impl Text {
 
     /// What follows the last slash.
     pub fn file_name(&self) -> &[u8] {
-        memchr::memrchr(b'/', &self.0).map_or(&self.0, |slash| &self.0[slash + 1..])
+        crate::plumbing::last_name(&self.0)
     }
 
     /// For a script, whose backslashes are its own: they are left as they are, and a new line shows as `⏎`.
@@ -121,7 +121,7 @@ impl Serialize for Text {
 }
 
 /// A string that a recorder wrote, such as a scope's name. It is printable already, unless the ledger was forged.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Label(Arc<str>);
 

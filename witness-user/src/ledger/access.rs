@@ -12,8 +12,8 @@ use xattr::FileExt;
 
 use super::{DATA_KEY_SUFFIX, Ledger, SEGMENT_SUFFIX, checkpoints, rotations};
 
-const READERS_GROUP: &str = "witness";
-const SUBDIRECTORIES: [&str; 2] = [checkpoints::DIRECTORY, rotations::DIRECTORY];
+pub const READERS_GROUP: &str = "witness";
+pub(super) const SUBDIRECTORIES: [&str; 2] = [checkpoints::DIRECTORY, rotations::DIRECTORY];
 const TEMPORARY_SUFFIX: &str = ".new";
 const ACCESS_LIST: &str = "system.posix_acl_access";
 const DEFAULT_LIST: &str = "system.posix_acl_default";
@@ -24,6 +24,7 @@ pub enum Mode {
     /// Readable by the directory's group, and by whoever its access list names.
     Evidence = 0o640,
     Public = 0o644,
+    Program = 0o755,
 }
 
 /// A file that no reader can open or lock until it is published under its real name.

@@ -7,8 +7,8 @@ use serde_bytes::Bytes;
 use zstd::zstd_safe::{self, DCtx};
 
 use super::{ReadError, Totals};
-use crate::event::Period;
-use crate::receipt::block::{self, Numbered};
+use crate::event::{Detail, Period};
+use crate::receipt::block::{self, Allowance, Numbered};
 use crate::receipt::{Digest, MAX_BATCH_BYTES, Receipt, Unverified};
 
 /// The columns of a row that no signature covers.
@@ -146,9 +146,24 @@ pub struct Stored<'a> {
 }
 
 impl Stored<'_> {
-    /// The events in the body, given the receipt that the line holds. `None` if the body is no block.
-    pub fn each_event(&self, receipt: &Receipt, take: impl FnMut(Numbered)) -> Option<()> {
-        if receipt.statement().events.is_some() { block::decode(self.body, take) } else { Some(()) }
+    /// The events in the body, given the receipt that the line holds. `None` if the body is no block that a
+    /// writer makes. The receipts of a batch share one allowance.
+    pub fn each_event(
+        &self,
+        receipt: &Receipt,
+        allowance: &mut Allowance,
+        mut take: impl FnMut(Numbered),
+    ) -> Option<()> {
+        let (mut count, mut stands_alone) = (0, receipt.statement().arguments.is_some());
+        if receipt.statement().events.is_some() {
+            block::decode(self.body, allowance, |numbered| {
+                (count, stands_alone) = (count + 1, stands_alone || matches!(numbered.event.detail, Detail::Gap(_)));
+                if count == 1 || !stands_alone {
+                    take(numbered);
+                }
+            })?;
+        }
+        (count <= 1 || !stands_alone).then_some(())
     }
 }
 
@@ -156,18 +171,20 @@ impl Batch<'_> {
     /// At least one.
     pub fn receipts(&self) -> Result<Vec<Stored<'_>>, ReadError> {
         let count = memchr::memchr_iter(b'\n', &self.lines).count();
+        if count > MAX_RECEIPTS {
+            return Err(ReadError::Damaged(format!("a batch has more than {MAX_RECEIPTS} receipts")));
+        }
         let (bodies, sealed) = (list(&self.bodies, count)?, list(self.sealed, count)?);
         let lines = self.lines.split(|byte| *byte == b'\n');
         Ok(lines.zip(bodies).zip(sealed).map(|((line, body), sealed)| Stored { line, body, sealed }).collect())
     }
 }
 
-/// No receipt is shorter than this, which bounds what a forged row can make us allocate.
-const MIN_RECEIPT_BYTES: usize = 512;
+/// In a batch, since no receipt is shorter than 512 bytes.
+pub(super) const MAX_RECEIPTS: usize = MAX_BATCH_BYTES / 512;
 
 fn list(bytes: &[u8], count: usize) -> Result<Vec<&[u8]>, ReadError> {
-    let plausible = count <= MAX_BATCH_BYTES / MIN_RECEIPT_BYTES
-        && postcard::from_bytes::<usize>(bytes).is_ok_and(|length| length == count);
+    let plausible = postcard::from_bytes::<usize>(bytes).is_ok_and(|length| length == count);
     match plausible.then(|| postcard::take_from_bytes::<Vec<&Bytes>>(bytes)) {
         Some(Ok((items, []))) => Ok(items.into_iter().map(|item| &**item).collect()),
         _ => Err(malformed()),

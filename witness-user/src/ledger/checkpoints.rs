@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Ledger, names_in, read_small};
 use crate::receipt::{Checkpoint, Note, SegmentNumber};
 
 pub(super) const DIRECTORY: &str = "checkpoints";
 const SUFFIX: &str = ".checkpoint";
+/// Time stamps and calendar proofs, for one checkpoint.
+pub(super) const MAX_TOKENS: usize = 64;
 pub const TIME_STAMP_SUFFIX: &str = ".tsr";
 pub const CALENDAR_SUFFIX: &str = ".ots";
 
@@ -113,6 +115,11 @@ impl Ledger {
     /// `None` if there is none of that name.
     pub fn checkpoint(&self, name: CheckpointName, tokens: &[String]) -> Result<Option<StoredCheckpoint>> {
         let Some(note) = read_small(&self.checkpoint_file(name))? else { return Ok(None) };
+        ensure!(
+            tokens.len() <= MAX_TOKENS,
+            "{} has more than {MAX_TOKENS} tokens",
+            self.checkpoint_file(name).display()
+        );
         let read = |suffix| {
             let named = tokens.iter().filter(|token| token.ends_with(suffix));
             named.filter_map(|token| read_small(&self.checkpoint_file(token)).transpose()).collect::<Result<_>>()

@@ -6,11 +6,14 @@ use std::path::Path;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 
-use super::{ReadError, next_line, open_for_reading, schema};
+use super::{ReadError, next_line, open_for_reading, sqlite};
 use crate::receipt::foreign::Foreign;
 
-pub const MAX_RECEIPT_BYTES: usize = 1 << 20;
+const MAX_RECEIPT_BYTES: usize = 1 << 20;
 const BYTES_AT_ONCE: usize = 1 << 20;
+const MAX_COLUMNS: u32 = 64;
+const IS_UNUSUAL: &str = "SELECT (SELECT count(*) > ?1 OR max(hidden) FROM pragma_table_xinfo('receipts')) OR EXISTS (
+    SELECT 1 FROM pragma_index_list('receipts') AS list, pragma_index_xinfo(list.name) WHERE partial OR cid = -2)";
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 
@@ -118,15 +121,24 @@ fn each_line(path: &Path, add: Add) -> Result<(), ReadError> {
 }
 
 fn each_row(path: &Path, add: Add) -> Result<(), ReadError> {
-    let damaged = |error: rusqlite::Error| ReadError::Damaged(error.to_string());
+    let damaged = |error: rusqlite::Error| ReadError::Damaged(sqlite::fault(&error));
+    sqlite::check_companions(path).map_err(ReadError::Damaged)?;
     let connection = open_store(path).map_err(damaged)?;
     let is_table = "SELECT count(*) FROM pragma_table_list('receipts') WHERE type = 'table'";
     if connection.query_one(is_table, [], |row| row.get::<_, i64>(0)).map_err(damaged)? == 0 {
         let advice = "has no table of receipts; for a segment, name its ledger's directory";
         return Err(ReadError::Unreadable(anyhow::anyhow!("{} {advice}", path.display())));
     }
+    // One step of an expression could take hours, or gigabytes.
+    if connection.query_one(IS_UNUSUAL, [MAX_COLUMNS], |row| row.get(0)).map_err(damaged)? {
+        let why = format!(
+            "has computed columns or indices, or more than {MAX_COLUMNS} columns, as no store of receipts does"
+        );
+        return Err(ReadError::Unreadable(anyhow::anyhow!("{} {why}", path.display())));
+    }
     // An index that lacks a row would hide it from us, or from the store's own tools.
-    let pages: String = connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)).map_err(damaged)?;
+    let pages: String =
+        connection.query_row("PRAGMA integrity_check(receipts)", [], |row| row.get(0)).map_err(damaged)?;
     if pages != "ok" {
         return Err(ReadError::Damaged(pages));
     }
@@ -152,9 +164,10 @@ fn each_row(path: &Path, add: Add) -> Result<(), ReadError> {
 
 fn open_store(path: &Path) -> rusqlite::Result<Connection> {
     // A store that is in use has a log, and must be read under SQLite's own locks.
-    let has_log = |suffix| Path::new(&[path.as_os_str(), suffix].join(std::ffi::OsStr::new("-"))).exists();
-    let uri = schema::uri(path, !has_log("wal".as_ref()) && !has_log("journal".as_ref()));
-    let connection = Connection::open_with_flags(uri, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?;
-    schema::distrust(&connection, 2 * MAX_RECEIPT_BYTES)?;
+    let uri = sqlite::uri(path, ["wal", "journal"].iter().any(|suffix| sqlite::companion(path, suffix).exists()));
+    let mut connection =
+        Connection::open_with_flags(uri, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?;
+    sqlite::distrust(&connection, 2 * MAX_RECEIPT_BYTES)?;
+    sqlite::ration_steps(&mut connection, path)?;
     Ok(connection)
 }

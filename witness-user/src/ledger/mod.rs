@@ -18,10 +18,12 @@ mod schema;
 mod shipments;
 #[cfg(feature = "record")]
 mod space;
+pub mod sqlite;
 mod totals;
 #[cfg(feature = "record")]
 mod writer;
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
@@ -39,17 +41,18 @@ pub use reader::SegmentReader;
 pub use rotations::{MAX_ROTATIONS, Rotations};
 
 #[cfg(feature = "record")]
-pub use space::Space;
+pub use space::{Reserve, Space, Usage};
 pub use totals::Totals;
 #[cfg(feature = "record")]
 pub use writer::SegmentWriter;
 
+use crate::plumbing::read_within;
 use crate::receipt::{Lineage, SegmentNumber};
 
 const SEGMENT_SUFFIX: &str = ".sqlite";
 const DATA_KEY_SUFFIX: &str = ".key";
 /// For keys, heads, checkpoints and tokens.
-const MAX_SMALL_FILE_BYTES: u64 = 64 << 10;
+pub const MAX_SMALL_FILE_BYTES: u64 = 64 << 10;
 
 /// Why evidence could not be read.
 #[derive(Debug)]
@@ -120,7 +123,7 @@ impl Ledger {
     pub fn first_hole(&self) -> anyhow::Result<Option<anyhow::Error>> {
         let segments = self.segments()?;
         let first = self.first_kept(&segments, None)?;
-        let mut kept = (first.0..).zip(segments.into_iter().filter(|segment| *segment >= first));
+        let mut kept = (first.0..=u32::MAX).zip(segments.into_iter().filter(|segment| *segment >= first));
         let missing = kept.find(|(expected, found)| *expected != found.0);
         Ok(missing.map(|(missing, _)| anyhow!("segment {missing} is missing from the ledger: run `witness verify`")))
     }
@@ -195,10 +198,12 @@ fn hashed_name(text: &str) -> String {
 fn names_in(directory: &Path) -> anyhow::Result<Vec<String>> {
     let entries = match fs::read_dir(directory) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>),
+        entries => {
+            entries.and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>())
+        }
     };
     let entries = entries.map_err(|error| cannot_read(directory, error))?;
-    let mut names: Vec<_> = entries.iter().flat_map(|entry| entry.file_name().into_string()).collect();
+    let mut names: Vec<_> = entries.into_iter().flat_map(OsString::into_string).collect();
     names.sort();
     Ok(names)
 }
@@ -222,23 +227,15 @@ fn next_line(input: &mut impl BufRead, most: usize) -> io::Result<Option<Vec<u8>
     }
 }
 
-/// `None` if there is more than `most`.
-pub fn read_within(input: impl Read, most: u64) -> io::Result<Option<Vec<u8>>> {
-    let mut bytes = Vec::new();
-    let length = input.take(most + 1).read_to_end(&mut bytes)?;
-    Ok((length as u64 <= most).then_some(bytes))
-}
-
 /// Does not wait for a writer if the evidence holds a FIFO.
 fn open_for_reading(path: &Path) -> io::Result<File> {
     std::os::unix::fs::OpenOptionsExt::custom_flags(File::options().read(true), libc::O_NONBLOCK).open(path)
 }
 
-/// `None` if there is no such file. What lies past the limit is not read.
+/// `None` if there is no such file. One that is too long comes back empty, and so is as damaged as that.
 fn read_small(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
-    let mut bytes = Vec::new();
-    match open_for_reading(path).and_then(|file| file.take(MAX_SMALL_FILE_BYTES).read_to_end(&mut bytes)) {
-        Ok(_) => Ok(Some(bytes)),
+    match open_for_reading(path).and_then(|file| read_within(file, MAX_SMALL_FILE_BYTES)) {
+        Ok(bytes) => Ok(Some(bytes.unwrap_or_default())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(cannot_read(path, error)),
     }

@@ -5,23 +5,22 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::anyhow;
-
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
-use super::{Index, ReadError, Row, lock, open_for_reading, schema};
+use super::{Index, ReadError, Row, lock, open_for_reading, schema, sqlite};
 use crate::event::{Period, Time};
 use crate::receipt::{FORMAT, Fault, Head, Identity, Lineage, MAX_BATCH_BYTES, Receipt, Start, Unverified, Verified};
 
 /// One read takes rows until they need this much, packed and unpacked.
 const READ_BYTES: usize = 2 << 20;
 const INDICES_A_READ: usize = 256;
+const MAX_TOTALS_BYTES: usize = 4 << 10;
 const ATTEMPTS: usize = 100;
 const INDEX: &str = "first_sequence, last_sequence, first_time, last_time, totals";
 const COLUMNS: &str = "first_sequence, last_sequence, first_time, last_time, totals, receipts, bodies, sealed";
@@ -52,6 +51,7 @@ impl SegmentReader {
         if !file.metadata().map_err(unreadable)?.is_file() {
             return Err(ReadError::Damaged("it is not a regular file".into()));
         }
+        sqlite::check_companions(&path).map_err(ReadError::Damaged)?;
         let live = lock::is_held(&file).map_err(unreadable)?;
         Ok(Self {
             path: std::path::absolute(&path).map_err(unreadable)?,
@@ -238,9 +238,9 @@ impl SegmentReader {
                     (self.connect(&stamp), stamp)
                 }
             };
-            let outcome = connection.and_then(|connection| match query(&connection) {
-                Ok(value) => Ok((value, connection)),
-                Err(error) => Err(self.failure(error)),
+            let outcome = connection.and_then(|mut connection| {
+                let value = sqlite::ration_steps(&mut connection, &self.path).and_then(|()| query(&connection));
+                Ok((value.map_err(|error| self.failure(error))?, connection))
             });
             if self.stamp()? == stamp {
                 let (value, connection) = outcome?;
@@ -266,11 +266,12 @@ impl SegmentReader {
     }
 
     fn connect(&self, stamp: &Stamp) -> Result<Connection, ReadError> {
-        let uri = schema::uri(&self.path, stamp.log_header.as_ref().is_none_or(Vec::is_empty));
+        let uri = sqlite::uri(&self.path, stamp.log_header.as_ref().is_some_and(|header| !header.is_empty()));
         let identify = || {
             let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-            let connection = schema::connect_unlocked(Path::new(&uri), flags)?;
-            schema::distrust(&connection, MAX_BATCH_BYTES)?;
+            let mut connection = sqlite::connect_unlocked(Path::new(&uri), flags)?;
+            sqlite::distrust(&connection, MAX_BATCH_BYTES)?;
+            sqlite::ration_steps(&mut connection, &self.path)?;
             let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
             let (application, format) = (pragma("application_id")?, pragma("user_version")?);
             let query = "SELECT count(*) = 1 AND min(sql) = ?1 FROM sqlite_schema";
@@ -295,13 +296,13 @@ impl SegmentReader {
             Some(CannotOpen | OutOfMemory | PermissionDenied | SystemIoFailure) => {
                 ReadError::Unreadable(anyhow!("cannot read {}: {error}", self.path.display()))
             }
-            _ => ReadError::Damaged(error.to_string()),
+            _ => ReadError::Damaged(sqlite::fault(&error)),
         }
     }
 }
 
 pub(super) fn log_path(segment: &Path) -> PathBuf {
-    segment.with_extension("sqlite-wal")
+    sqlite::companion(segment, "wal")
 }
 
 fn absent(sequence: u64) -> ReadError {
@@ -313,7 +314,11 @@ fn index(columns: &rusqlite::Row) -> rusqlite::Result<Index> {
         first_sequence: columns.get::<_, i64>(0)?.cast_unsigned(),
         last_sequence: columns.get::<_, i64>(1)?.cast_unsigned(),
         period: Period { from: Time(columns.get(2)?), until: Time(columns.get(3)?) },
-        totals: columns.get(4)?,
+        // Hundreds of these are held at once. Without its bytes, one that is too long is as damaged as any.
+        totals: Some(columns.get_ref(4)?.as_blob()?)
+            .filter(|it| it.len() <= MAX_TOTALS_BYTES)
+            .unwrap_or_default()
+            .into(),
     })
 }
 

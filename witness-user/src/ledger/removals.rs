@@ -23,7 +23,7 @@ impl Ledger {
     pub fn first_kept(&self, segments: &[SegmentNumber], lineage: Option<&Lineage>) -> Result<SegmentNumber> {
         let is_whole = (1..).zip(segments).all(|(expected, found)| expected == found.0);
         let pruned = if is_whole { None } else { self.pruned(lineage)? };
-        Ok(SegmentNumber(pruned.map_or(1, |pruned| pruned.through.0 + 1)))
+        Ok(SegmentNumber(pruned.map_or(1, |pruned| pruned.through.0.saturating_add(1))))
     }
 
     /// The segments whose data keys were destroyed.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Ledger, names_in, read_small};
 use crate::receipt::Rotation;
@@ -39,7 +39,9 @@ impl Rotations {
 
     pub fn files(&self) -> Result<Vec<PathBuf>> {
         let names = names_in(&self.directory)?.into_iter().filter(|name| name.ends_with(SUFFIX));
-        Ok(names.take(MAX_ROTATIONS).map(|name| self.directory.join(name)).collect())
+        let files = Vec::from_iter(names.map(|name| self.directory.join(name)));
+        ensure!(files.len() <= MAX_ROTATIONS, "{} has more than {MAX_ROTATIONS} rotations", self.directory.display());
+        Ok(files)
     }
 
     pub fn notes(&self) -> Result<Vec<Vec<u8>>> {

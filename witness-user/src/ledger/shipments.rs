@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use uuid::Uuid;
@@ -42,6 +43,12 @@ impl Keys {
         open().with_context(|| format!("cannot open {}", path.display()))
     }
 
+    /// When an archive last took a file.
+    pub fn last_shipment(&self, ledger: Uuid, url: &str) -> Option<SystemTime> {
+        let list = self.shipments_directory(ledger).join(hashed_name(url)).metadata().ok()?;
+        list.modified().ok().filter(|_| list.len() > url.len() as u64)
+    }
+
     /// The URLs of the archives that the ledger has been given.
     pub fn archives(&self, ledger: Uuid) -> Result<Vec<String>> {
         let directory = self.shipments_directory(ledger);
@@ -51,6 +58,10 @@ impl Keys {
 }
 
 impl Shipments {
+    pub fn is_empty(&self) -> bool {
+        self.sent.is_empty()
+    }
+
     /// `name` is a path within the ledger.
     pub fn has(&self, name: &str) -> bool {
         self.sent.contains(name)

@@ -9,7 +9,7 @@ use rusqlite::{Connection, OpenFlags};
 use super::access::{self, Mode};
 use super::batch::{Columns, Packer};
 use super::reader::log_path;
-use super::{DATA_KEY_SUFFIX, Ledger, SEGMENT_SUFFIX, lock, schema};
+use super::{DATA_KEY_SUFFIX, Ledger, SEGMENT_SUFFIX, lock, schema, sqlite};
 use crate::receipt::{Entry, FORMAT, SegmentNumber};
 
 /// At this size the log is folded into the file and written over, which is cheaper to sync than making it longer.
@@ -58,11 +58,13 @@ impl SegmentWriter {
         create().with_context(|| format!("cannot create {}", path.display()))
     }
 
-    /// Durable on return. After an error the commit is uncertain, and the writer must not be used again.
-    pub fn commit(&mut self, batches: &[Vec<Entry>]) -> Result<()> {
+    /// Durable on return, with roughly the bytes that it took. After an error the commit is uncertain, and the writer
+    /// must not be used again.
+    pub fn commit(&mut self, batches: &[Vec<Entry>]) -> Result<usize> {
         let mut commit = || {
             let transaction = self.connection.transaction()?;
-            self.logged_bytes += insert(&transaction, &mut self.packer, batches)? + COMMIT_BYTES;
+            let bytes = insert(&transaction, &mut self.packer, batches)? + COMMIT_BYTES;
+            self.logged_bytes += bytes;
             transaction.commit()?;
             File::open(log_path(&self.path))?.sync_data()?;
             ensure!(access::is_same_file(&self.path, &self.file), "it was removed or replaced");
@@ -70,7 +72,7 @@ impl SegmentWriter {
                 self.connection.query_one("PRAGMA wal_checkpoint(RESTART)", [], |_| Ok(()))?;
                 self.logged_bytes = 0;
             }
-            anyhow::Ok(())
+            anyhow::Ok(bytes)
         };
         commit().with_context(|| format!("cannot write to {}", self.path.display()))
     }
@@ -91,7 +93,7 @@ impl SegmentWriter {
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    schema::connect_unlocked(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
+    sqlite::connect_unlocked(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
 }
 
 /// Returns the bytes stored.

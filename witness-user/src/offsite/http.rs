@@ -55,6 +55,7 @@ impl Endpoint {
                 self.client.insert(builder.user_agent(concat!("witness/", env!("CARGO_PKG_VERSION"))).build()?)
             }
         };
-        client.post(&self.address.0).header(CONTENT_TYPE, content_type).body(body).send()
+        // The client's own limit is for each read, so an answer that drips could outlast it.
+        client.post(&self.address.0).timeout(PATIENCE).header(CONTENT_TYPE, content_type).body(body).send()
     }
 }

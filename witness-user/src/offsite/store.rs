@@ -20,7 +20,7 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
-use crate::ledger::Archive;
+use crate::ledger::{Archive, MAX_SMALL_FILE_BYTES};
 
 /// A segment goes in one request, since an upload in parts cannot be create-only.
 const LONGEST_REQUEST: Duration = Duration::from_secs(15 * 60);
@@ -29,6 +29,8 @@ const OWN_PREFIX: &str = "WITNESS_";
 const FETCHES_AT_ONCE: usize = 16;
 /// Several times what a segment grows to.
 const MAX_OBJECT_BYTES: u64 = 1 << 30;
+/// A server could list objects for ever. Hourly checkpoints with three tokens each reach this in half a century.
+const MAX_OBJECTS: usize = 2_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum Service {
@@ -85,6 +87,10 @@ impl StoreAddress {
         // Never some of each, which could send one's credentials to the other's server.
         let variables = if own.is_empty() { shared } else { own };
         Ok(Self { service, place: typed.trim_end_matches('/').to_owned(), variables })
+    }
+
+    pub fn is_directory_without(&self, host: &str) -> bool {
+        self.service == Service::Directory && !Path::new(&self.place).join(host).exists()
     }
 
     /// Whether a variable is for an archive alone, whichever service that has.
@@ -187,24 +193,46 @@ impl Store {
         Ok(names.filter(|name| Archive::is_host(name)).map(str::to_owned).collect())
     }
 
-    /// Copies those of a host's objects that are wanted to `directory`, each with the store's time for it.
-    pub fn fetch(&self, host: &str, is_wanted: impl Fn(&str) -> bool, directory: &Path) -> Result<()> {
+    /// Copies those objects under a prefix that are wanted to `directory`, each with the store's time for it.
+    pub fn fetch(&self, prefix: &str, is_wanted: impl Fn(&str) -> bool, directory: &Path) -> Result<()> {
         let fetch = async |object: ObjectMeta| {
-            ensure!(object.size <= MAX_OBJECT_BYTES, "{} is longer than {MAX_OBJECT_BYTES} bytes", object.location);
             // The store's paths have no `..` and never start with a slash.
             let path = directory.join(object.location.as_ref());
             std::fs::create_dir_all(path.parent().unwrap_or(directory))?;
             let mut file = File::create(&path).with_context(|| format!("cannot write to {}", directory.display()))?;
-            let mut chunks = self.objects.get(&object.location).await?.into_stream();
+            let (mut chunks, mut left) = (self.objects.get(&object.location).await?.into_stream(), object.size);
             while let Some(chunk) = chunks.try_next().await? {
+                left = (left.checked_sub(chunk.len() as u64))
+                    .with_context(|| format!("{} is longer than its listing says", object.location))?;
                 file.write_all(&chunk).with_context(|| format!("cannot write to {}", directory.display()))?;
             }
             Ok(file.set_modified(object.last_modified.into())?)
         };
         self.runtime.block_on(async {
-            let mut objects: Vec<_> = self.objects.list(Some(&host.into())).try_collect().await?;
+            let mut objects: Vec<_> =
+                self.objects.list(Some(&prefix.into())).take(MAX_OBJECTS + 1).try_collect().await?;
+            ensure!(objects.len() <= MAX_OBJECTS, "{prefix} has more than {MAX_OBJECTS} objects");
             objects.retain(|object| is_wanted(object.location.as_ref()));
+            check_room(&objects, directory)?;
             stream::iter(objects).map(fetch).buffer_unordered(FETCHES_AT_ONCE).try_collect().await
         })
     }
+}
+
+/// Before any of them is fetched.
+fn check_room(objects: &[ObjectMeta], directory: &Path) -> Result<()> {
+    for ObjectMeta { location, size, .. } in objects {
+        let is_segment = matches!(location.extension(), Some("sqlite" | "sqlite-wal"));
+        let most = if is_segment { MAX_OBJECT_BYTES } else { MAX_SMALL_FILE_BYTES };
+        ensure!(*size <= most, "{location} is longer than {most} bytes");
+    }
+    let disk = nix::sys::statvfs::statvfs(directory)?;
+    let blocks: u64 = objects.iter().map(|object| object.size.div_ceil(disk.fragment_size().max(1))).sum();
+    ensure!(
+        disk.blocks() == 0 || blocks <= disk.blocks_available(),
+        "its copy needs {}, which {} has no room for: set TMPDIR, or name one HOST/LEDGER",
+        bytesize::ByteSize(blocks * disk.fragment_size()),
+        directory.parent().unwrap_or(directory).display()
+    );
+    Ok(())
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::group::{FULL_BATCH_BYTES, LEAST_EVENT_BYTES, actor_bytes};
 use crate::event::{Actor, CommandId, Detail, Event, Repeats, Time};
 
 /// An event and its place in the segment, from 0. Blocks split events by class; ordinals restore the ring's order.
@@ -62,9 +63,20 @@ pub fn may_name(block: &[u8], command: CommandId) -> bool {
     postcard::to_slice(&command, &mut [0; 16]).is_ok_and(|stored| memchr::memmem::find(block, stored).is_some())
 }
 
+/// How much more a batch's events may weigh. A few bytes can stand for an event, and each for the same long actor.
+pub struct Allowance(usize);
+
+impl Default for Allowance {
+    /// Twice what a writer puts in a batch.
+    fn default() -> Self {
+        Self(2 * FULL_BATCH_BYTES)
+    }
+}
+
 /// Hands over the events one by one, so that those which are not kept cost little. `None` unless the bytes are exactly
-/// one block.
-pub fn decode(bytes: &[u8], mut take: impl FnMut(Numbered)) -> Option<()> {
+/// one block, within the allowance.
+pub fn decode(bytes: &[u8], allowance: &mut Allowance, mut take: impl FnMut(Numbered)) -> Option<()> {
+    postcard::from_bytes::<usize>(bytes).ok().filter(|actors| *actors <= allowance.0 / LEAST_EVENT_BYTES)?;
     let ((actors, length), rest) = postcard::take_from_bytes::<(Vec<Arc<Actor>>, usize)>(bytes).ok()?;
     let (mut ordinal, mut time, mut span, mut rest) = (0u64, 0i64, 0i64, postcard::Deserializer::from_bytes(rest));
     for _ in 0..length {
@@ -75,6 +87,7 @@ pub fn decode(bytes: &[u8], mut take: impl FnMut(Numbered)) -> Option<()> {
             Some(index) => Some(actors.get(index)?.clone()),
             None => None,
         };
+        allowance.0 = allowance.0.checked_sub(LEAST_EVENT_BYTES + actor.as_deref().map_or(0, actor_bytes))?;
         let repeats = stored.repeats.map(|(count, step)| {
             span = span.wrapping_add(step);
             Repeats { count, last: Time(time.wrapping_add(span)) }
@@ -96,7 +109,7 @@ mod tests {
 
     fn decode(bytes: &[u8]) -> Option<Vec<Numbered>> {
         let mut events = Vec::new();
-        super::decode(bytes, |event| events.push(event)).map(|()| events)
+        super::decode(bytes, &mut Default::default(), |event| events.push(event)).map(|()| events)
     }
 
     proptest! {

@@ -1,17 +1,13 @@
 //! A receipt of any issuer, with whatever members it has.
 
-use std::fmt;
-
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ed25519_dalek::Signature;
-use serde::de::{self, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value};
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Digest, Identity, KeyRotation, canonical};
 use crate::event::Label;
 
-const LARGEST_EXACT_INTEGER: u64 = 1 << 53;
 /// A proof is made as its receipt is issued, though perhaps by a signer with another clock.
 const PROOF_SECONDS: i64 = 3600;
 
@@ -49,7 +45,7 @@ struct Proof {
 
 impl Foreign {
     pub fn parse(json: &[u8]) -> Result<Self, String> {
-        let Strict(mut value) = serde_json::from_slice(json).map_err(|error| error.to_string())?;
+        let mut value = crate::event::json::parse_strictly(json).map_err(|error| error.to_string())?;
         let proof = value.as_object_mut().and_then(|it| it.remove("proof")).ok_or("it has no proof")?;
         let proof = Proof::deserialize(proof).map_err(|error| format!("in its proof, {error}"))?;
         let chain = value.pointer_mut("/credentialSubject/chain").and_then(Value::as_object_mut);
@@ -95,68 +91,5 @@ impl Foreign {
         let issued = self.text("/issuanceDate").parse::<jiff::Timestamp>();
         verification_method.split('#').next() == Some(self.issuer())
             && issued.is_ok_and(|issued| (created.as_second() - issued.as_second()).abs() <= PROOF_SECONDS)
-    }
-}
-
-/// JSON that every parser reads alike. A member that is null counts as absent, as the spec has it.
-struct Strict(Value);
-
-impl<'de> Deserialize<'de> for Strict {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self(Value::Null)).map(Self)
-    }
-}
-
-fn exact<E: de::Error>(magnitude: u64, number: impl Into<Value>) -> Result<Value, E> {
-    (magnitude <= LARGEST_EXACT_INTEGER)
-        .then(|| number.into())
-        .ok_or_else(|| E::custom("a number is too large to sign"))
-}
-
-impl<'de> Visitor<'de> for Strict {
-    type Value = Value;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("JSON")
-    }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Value, E> {
-        exact(value, value)
-    }
-
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Value, E> {
-        exact(value.unsigned_abs(), value)
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).map(|item| item.map(|Self(value)| value)).collect()
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
-        let mut object = Map::new();
-        while let Some((name, Self(value))) = members.next_entry::<String, _>()? {
-            if object.contains_key(&name) {
-                return Err(de::Error::custom(format_args!("`{name}` is given twice")));
-            }
-            object.insert(name, value);
-        }
-        object.retain(|_, value| !value.is_null());
-        Ok(object.into())
     }
 }

@@ -5,11 +5,13 @@ use foldhash::HashMap;
 
 use super::Draft;
 use super::block::Numbered;
-use crate::event::{Claim, Detail, Gap, Observation, Text};
+use crate::event::{Actor, Claim, Detail, Gap, Observation, Text};
 use crate::rules::Class;
 
 /// A batch takes no more events once they may need this much room.
-const FULL_BATCH_BYTES: usize = 4 << 20;
+pub(super) const FULL_BATCH_BYTES: usize = 4 << 20;
+/// No event is given less, beside its actor.
+pub(super) const LEAST_EVENT_BYTES: usize = 128;
 /// No stored part of a batch is larger: a full batch, and the largest exec on top.
 pub const MAX_BATCH_BYTES: usize = 16 << 20;
 
@@ -57,6 +59,11 @@ impl Grouper {
     }
 }
 
+pub(super) fn actor_bytes(Actor { scope, program, alias, script, handed_off, .. }: &Actor) -> usize {
+    let labels = handed_off.iter().chain([scope]).map(|label| label.as_str().len());
+    labels.chain(script.iter().chain([program, alias]).map(|text| text.bytes().len())).sum()
+}
+
 /// An upper bound on the bytes that an event adds to any part of a batch.
 fn room_for(observation: &Observation) -> usize {
     /// A receipt, with the longest preview.
@@ -66,10 +73,7 @@ fn room_for(observation: &Observation) -> usize {
     let len = |text: &Text| text.bytes().len();
     let event = &observation.event;
     let scope = event.scope().map_or(0, |scope| scope.as_str().len());
-    let actor = event.actor.as_ref().map_or(0, |actor| {
-        let unit = actor.handed_off.as_ref().map_or(0, |unit| unit.as_str().len());
-        len(&actor.program) + len(&actor.alias) + actor.script.as_ref().map_or(0, len) + unit
-    });
+    let actor = event.actor.as_deref().map_or(0, actor_bytes);
     let (texts, findings) =
         (scope + actor, observation.findings.iter().map(|name| name.as_str().len() + 3).sum::<usize>());
     let arguments = observation.arguments.as_ref().map_or(0, |arguments| arguments.bytes().len());
@@ -88,7 +92,7 @@ fn room_for(observation: &Observation) -> usize {
         Detail::Query(_) => RECEIPT + ESCAPED * texts + arguments,
         // A host, a unit or a listener has a name of at most 255 bytes.
         Detail::Call(call) => 512 + texts + call.operation.texts().map(len).sum::<usize>(),
-        _ => 128 + texts,
+        _ => LEAST_EVENT_BYTES + texts,
     };
     // With findings, any call may be the first of a receipt.
     findings + if findings > 0 && event.detail.call().is_some() { RECEIPT + ESCAPED * own } else { own }

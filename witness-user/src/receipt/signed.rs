@@ -11,6 +11,7 @@ use crate::event::Time;
 /// Cannot occur inside a JSON string, where quotes are escaped.
 const PROOF_START: &[u8] = br#","proof":"#;
 const PROOF_END: &str = r#""}}"#;
+const MAX_LINE_BYTES: usize = 4 << 20;
 const SIGNATURE_CHARACTERS: usize = 86;
 
 /// Why a line is not a receipt by the key that it was held against.
@@ -65,9 +66,13 @@ pub struct Unverified<'a> {
 
 impl<'a> Unverified<'a> {
     pub fn parse(line: &'a [u8]) -> Result<Self, Fault> {
+        if line.len() > MAX_LINE_BYTES {
+            return Err(Fault::Malformed(format!("it is longer than {MAX_LINE_BYTES} bytes")));
+        }
         let at = memchr::memmem::rfind(line, PROOF_START).ok_or_else(|| Fault::Malformed("no proof".into()))?;
         let signed = [&line[..at], b"}"].concat();
-        let receipt = serde_json::from_slice(&signed).map_err(|error| Fault::Malformed(error.to_string()))?;
+        let receipt: Receipt = serde_json::from_slice(&signed).map_err(|error| Fault::Malformed(error.to_string()))?;
+        receipt.statement().check_lengths().map_err(Fault::Malformed)?;
         Ok(Self { receipt, signed, proof: &line[at..] })
     }
 

@@ -58,6 +58,19 @@ pub struct Statement {
     pub stop: Option<Stop>,
 }
 
+impl Statement {
+    /// Readers do something for each pair of these and of the events, so their lengths must have a limit.
+    pub(super) fn check_lengths(&self) -> Result<(), String> {
+        const SCOPES: usize = 64;
+        let started = self.start.as_ref().map_or(0, |start| start.scopes.len().max(start.unwatched.len()));
+        let stopped = self.stop.as_ref().map_or(0, |stop| stop.idle.len().max(stop.shut_down.len()));
+        let lists =
+            [("findings", self.findings.len(), crate::rules::MAX_RULES), ("scopes", started.max(stopped), SCOPES)];
+        let long = lists.into_iter().find(|(_, length, most)| length > most);
+        long.map_or(Ok(()), |(name, _, most)| Err(format!("it has more than {most} {name}")))
+    }
+}
+
 /// The first receipt of a segment. Its body is the text of the rules.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -141,13 +154,22 @@ pub struct Unwatched {
 }
 
 /// The last receipt of a segment. It has no body.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Stop {
     /// The writer goes on in another segment.
     pub continued: bool,
     /// The scopes that were empty.
     pub idle: Vec<Idle>,
+    /// The scopes that were empty when the machine had stopped its services, on its way down.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shut_down: Vec<Label>,
+}
+
+impl Stop {
+    pub fn continued() -> Self {
+        Self { continued: true, ..Self::default() }
+    }
 }
 
 /// An empty scope. If a later writer on the same boot finds an equal one, nothing ran there in between.

@@ -66,15 +66,16 @@ pub(super) fn receive_within<T: DeserializeOwned>(socket: &UnixStream, bytes: u6
     Ok(serde_json::from_slice(&line)?)
 }
 
-pub fn attend(client: &UnixStream) {
-    let finished = block_on(serve(client)).map(|behind| News::Finished(Finished { running: 0, behind }));
+/// `complete` adds to the settings what only root can know.
+pub fn attend(client: &UnixStream, complete: fn(Settings) -> Settings) {
+    let finished = block_on(serve(client, complete)).map(|behind| News::Finished(Finished { running: 0, behind }));
     let answer: Answer<News> = finished.map_err(|error| format!("{error:#}"));
     let _client_has_gone = send(client, &answer);
 }
 
-async fn serve(client: &UnixStream) -> Result<Vec<String>> {
+async fn serve(client: &UnixStream, complete: fn(Settings) -> Settings) -> Result<Vec<String>> {
     let mut termination = Termination::listen()?;
-    let settings: Settings = receive(client)?;
+    let settings = complete(receive(client)?);
     let client_pid = getsockopt(client, sockopt::PeerCredentials)?.pid();
     let host = Host::inspect()?;
     // Below the client's own, so that its limits still hold, and so does any recorder that is watching it.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::room::Worth;
 use crate::event::{Detail, Event, Gap, GapCause, Label, Observation, Time};
-use crate::rules::Class;
 
 /// Any other read is kept up to half of this, a change or a connection up to three quarters, and the rest,
 /// findings among them, up to all.
@@ -15,21 +15,31 @@ pub struct Backlog {
     bytes: usize,
     /// For each scope, since when and how many. The count is `None` once it takes in a gap of unknown size.
     dropped: BTreeMap<Option<Label>, (Time, Option<u64>)>,
+    /// For each scope, the microseconds of the brake events that were given up.
+    braked: BTreeMap<Label, u64>,
 }
 
 impl Backlog {
     pub fn add(&mut self, observation: Observation) {
-        let (event, bytes) = (&observation.event, observation.weight());
-        let quarters = match &event.detail {
-            _ if !observation.findings.is_empty() => 4,
-            _ if observation.ordinary => 0,
-            Detail::Call(call) if Class::of_call(call).only_reads() => 2,
-            Detail::Call(_) => 3,
-            _ => 4,
+        let quarters = match Worth::of(&observation) {
+            Worth::Ordinary => 0,
+            Worth::Read => 2,
+            Worth::Call => 3,
+            Worth::Vital => 4,
         };
-        if self.bytes + bytes <= MAX_BYTES / 4 * quarters {
-            self.bytes += bytes;
-            return self.kept.push(observation);
+        let bytes = self.bytes + observation.weight();
+        if bytes <= MAX_BYTES / 4 * quarters {
+            self.bytes = bytes;
+            self.kept.push(observation);
+        } else {
+            self.give_up(&observation.event);
+        }
+    }
+
+    pub fn give_up(&mut self, event: &Event) {
+        if let Detail::Brake { scope, microseconds } = &event.detail {
+            *self.braked.entry(scope.clone()).or_default() += microseconds;
+            return;
         }
         let began = event.period().from;
         let (from, lost) = self.dropped.entry(event.scope().cloned()).or_insert((began, Some(0)));
@@ -43,7 +53,12 @@ impl Backlog {
     }
 
     pub fn has_dropped(&self) -> bool {
-        !self.dropped.is_empty()
+        !(self.dropped.is_empty() && self.braked.is_empty())
+    }
+
+    pub fn take_braking(&mut self, now: Time) -> impl Iterator<Item = Observation> + use<> {
+        let brake = move |(scope, microseconds)| Event::new(now, None, Detail::Brake { scope, microseconds }).into();
+        std::mem::take(&mut self.braked).into_iter().map(brake)
     }
 
     pub fn take_gaps(&mut self, now: Time) -> Vec<Observation> {

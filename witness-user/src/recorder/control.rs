@@ -1,15 +1,14 @@
 //! The control socket, on which a recorder tells whoever can read its ledger how it is doing, takes root's requests,
 //! and answers those that it watches.
 
-use std::collections::VecDeque;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::socket::{getsockopt, sockopt};
@@ -18,9 +17,10 @@ use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::attend::{Answer, receive, receive_within, send};
+use super::board::{Board, Status};
 use super::inquiry::{Inquiries, Inquiry, Reply};
 use crate::claims::Seats;
-use crate::event::{Detail, Label, Observation, Time};
+use crate::event::Label;
 use crate::ledger::{Ledger, access};
 use crate::receipt::SegmentNumber;
 
@@ -28,7 +28,6 @@ const DIRECTORY: &str = "/run/witness";
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A request waits for all that is in the ring.
 const REQUEST_PATIENCE: Duration = Duration::from_secs(60);
-const RATE_SECONDS: u64 = 10;
 const CALLERS_A_USER: usize = 16;
 const MAX_MESSAGE_BYTES: u64 = 8 << 10;
 
@@ -61,125 +60,6 @@ pub enum Task {
 }
 
 pub type Requested = (Request, SyncSender<Answer<()>>);
-
-/// The field names are those of `witness status --json`. Counts are since this recorder started.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Status {
-    pub pid: u32,
-    pub started: Time,
-    pub scopes: Vec<Label>,
-    pub hooks: Label,
-    pub blind_spots: Vec<Label>,
-    pub events: u64,
-    pub events_per_second: f64,
-    /// How long the oldest event of the last commit took to get there, or longer if one is waiting still.
-    pub lag_microseconds: u64,
-    pub lost: u64,
-    pub gaps: u64,
-    pub braked_microseconds: u64,
-    pub last_receipt: Option<LastReceipt>,
-    /// The scopes that the charter holds frozen.
-    pub paused: Vec<Label>,
-    /// What is wrong with the ledger's disk.
-    pub storage_fault: Option<Label>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct LastReceipt {
-    pub segment: SegmentNumber,
-    pub sequence: u64,
-    pub time: Time,
-}
-
-pub struct Progress {
-    pub status: Status,
-    /// The total of events, now and then over the last few seconds.
-    totals: VecDeque<(Instant, u64)>,
-    /// The time of the first event of each drain that the scribe has yet to deal with.
-    waiting: VecDeque<Time>,
-}
-
-/// Shared by the recorder's threads.
-#[derive(Clone)]
-pub struct Board(Arc<Mutex<Progress>>);
-
-impl Board {
-    pub fn new(scopes: Vec<Label>, hooks: Label, blind_spots: Vec<Label>) -> Self {
-        let status = Status {
-            pid: std::process::id(),
-            started: Time::now(),
-            scopes,
-            hooks,
-            blind_spots,
-            events: 0,
-            events_per_second: 0.0,
-            lag_microseconds: 0,
-            lost: 0,
-            gaps: 0,
-            braked_microseconds: 0,
-            last_receipt: None,
-            paused: Vec::new(),
-            storage_fault: None,
-        };
-        Self(Arc::new(Mutex::new(Progress { status, totals: VecDeque::new(), waiting: VecDeque::new() })))
-    }
-
-    pub fn lock(&self) -> MutexGuard<'_, Progress> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Progress {
-    pub fn drained(&mut self, observations: &[Observation]) {
-        self.forget_old_totals();
-        if self.totals.back().is_none_or(|(at, _)| at.elapsed() > Duration::from_millis(200)) {
-            self.totals.push_back((Instant::now(), self.status.events));
-        }
-        self.status.events += observations.len() as u64;
-        self.count_losses(observations);
-    }
-
-    /// A drain goes to the scribe.
-    pub fn queued(&mut self, since: Time) {
-        self.waiting.push_back(since);
-    }
-
-    pub fn count_losses(&mut self, observations: &[Observation]) {
-        for observation in observations {
-            match &observation.event.detail {
-                Detail::Gap(gap) => {
-                    (self.status.gaps, self.status.lost) =
-                        (self.status.gaps + 1, self.status.lost + gap.lost.unwrap_or(0))
-                }
-                Detail::Brake { microseconds, .. } => self.status.braked_microseconds += microseconds,
-                _ => {}
-            }
-        }
-    }
-
-    /// The scribe has dealt with this many drains.
-    pub fn served(&mut self, drains: usize) {
-        if drains > 0 {
-            self.status.lag_microseconds = self.longest_wait();
-            self.waiting.drain(..drains.min(self.waiting.len()));
-        }
-    }
-
-    fn longest_wait(&self) -> u64 {
-        self.waiting.front().map_or(0, |oldest| (Time::now().0 - oldest.0).max(0).cast_unsigned())
-    }
-
-    fn forget_old_totals(&mut self) {
-        while self.totals.pop_front_if(|(at, _)| at.elapsed().as_secs() >= RATE_SECONDS).is_some() {}
-    }
-
-    fn snapshot(&mut self) -> Status {
-        self.forget_old_totals();
-        let recent = self.totals.front().map_or(0, |(_, earlier)| self.status.events - earlier);
-        let lag_microseconds = self.status.lag_microseconds.max(self.longest_wait());
-        Status { events_per_second: recent as f64 / RATE_SECONDS as f64, lag_microseconds, ..self.status.clone() }
-    }
-}
 
 /// Removes its socket when dropped.
 pub struct Control {
@@ -233,7 +113,7 @@ impl Control {
         let answer = move |client: UnixStream| {
             let (uid, shared) = (getsockopt(&client, sockopt::PeerCredentials)?.uid(), shared.clone());
             client.set_nonblocking(true)?;
-            send(&client, &access::may_read(&ledger, uid).then(|| board.lock().snapshot()))?;
+            send(&client, &access::may_read(&ledger, uid).then(|| board.snapshot()))?;
             let hear = move |client: &UnixStream| drop(hear(client, uid == 0, &shared.0, &shared.1));
             // Nothing that an agent does may keep an operator out.
             if uid == 0 {
@@ -244,7 +124,7 @@ impl Control {
             anyhow::Ok(())
         };
         let serve = move || {
-            let _not_at_the_recorders_priority = rustix::process::setpriority_process(None, 0);
+            crate::plumbing::lower_priority(0);
             listener.incoming().flatten().for_each(|client| drop(answer(client)));
         };
         Ok(std::thread::Builder::new().name("control".into()).spawn(serve).map(drop)?)

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::board::Board;
 use super::delivery::{Shipper, Source};
 use super::{Settings, upkeep};
 
@@ -44,7 +45,7 @@ impl Bell {
     }
 
     fn serve(&self, name: &str, mut round: impl FnMut() -> Result<()>) -> ! {
-        let _not_at_the_recorders_priority = rustix::process::setpriority_process(None, 0);
+        crate::plumbing::lower_priority(0);
         let mut retry = None;
         loop {
             *self.wait_while(retry.unwrap_or(Duration::MAX), |state| state != State::Rung) = State::Working;
@@ -69,16 +70,26 @@ impl Bell {
 pub struct Couriers(Vec<(String, Bell)>);
 
 impl Couriers {
-    pub fn start(source: &Source, settings: &Settings) -> Result<Self> {
+    pub fn start(source: &Source, settings: &Settings, board: &Board) -> Result<Self> {
         let (mut couriers, archive) = (Self::default(), Bell::default());
         for mut notary in settings.anchors.notaries() {
             let (source, archive) = (source.clone(), archive.clone());
-            couriers.add(notary.to_string(), Bell::default(), move || source.stamp(&mut notary, || archive.ring()))?;
+            let report = board.add_anchor(&notary, source.last_stamp(&notary));
+            couriers.add(notary.to_string(), Bell::default(), move || {
+                let result = source.stamp(&mut notary, || archive.ring());
+                report(source.last_stamp(&notary), result.is_err());
+                result
+            })?;
         }
         if let Some(address) = settings.anchors.archive.clone() {
             let name = format!("the archive {address}");
             let mut shipper = Shipper::new(source.clone(), address, settings.anchors.with_data_keys);
-            couriers.add(name, archive, move || shipper.ship(None))?;
+            let report = board.add_anchor(&name, shipper.last_shipment());
+            couriers.add(name, archive, move || {
+                let result = shipper.ship(None);
+                report(shipper.last_shipment(), result.is_err());
+                result
+            })?;
         }
         if let Some(kept) = settings.retain {
             let settings = settings.clone();

@@ -6,8 +6,9 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use uuid::Uuid;
 
 use crate::ledger::keys::Keys;
@@ -25,6 +26,13 @@ pub struct Source {
 }
 
 impl Source {
+    /// When the latest checkpoint that has the notary's token got it.
+    pub fn last_stamp(&self, notary: &Notary) -> Option<SystemTime> {
+        let (suffix, checkpoints) = (notary.suffix(), self.ledger.checkpoints().ok()?);
+        let token = checkpoints.0.into_values().flatten().rfind(|token| token.ends_with(&suffix))?;
+        self.ledger.checkpoint_file(token).metadata().ok()?.modified().ok()
+    }
+
     /// The latest first, since it covers the others. `stored` is called after each token.
     pub fn stamp(&self, notary: &mut Notary, stored: impl Fn()) -> Result<()> {
         let suffix = notary.suffix();
@@ -75,6 +83,10 @@ impl Shipper {
         Self { source, address, with_data_keys, taken: BTreeSet::new() }
     }
 
+    pub fn last_shipment(&self) -> Option<SystemTime> {
+        self.source.keys.last_shipment(self.source.id, &self.address.to_string())
+    }
+
     /// For the segments up to `confirm`, the archive is asked what it has, whatever the list says.
     pub fn ship(&mut self, confirm: Option<SegmentNumber>) -> Result<()> {
         self.send(self.consignments(&[])?, confirm)
@@ -88,6 +100,11 @@ impl Shipper {
     fn send(&mut self, consignments: Vec<Consignment>, confirm: Option<SegmentNumber>) -> Result<()> {
         let Source { ledger, keys, id, host } = &self.source;
         let mut shipments = keys.shipments(*id, &self.address.to_string())?;
+        // Early and late in a boot, a directory on another machine is only an empty place to mount it.
+        ensure!(
+            confirm.is_some() || shipments.is_empty() || !self.address.is_directory_without(host),
+            "what was sent to it is not there: mount it, or run `witness anchor` to send it all again"
+        );
         let store = LazyCell::new(|| Store::open(&self.address, Some(host)));
         let store = || store.as_ref().map_err(|error| anyhow!("{error:#}"));
         let mut conflict = None;

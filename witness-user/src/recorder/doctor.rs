@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::Result;
 use nix::unistd::{Group, User};
 use serde::Serialize;
 
 use super::control;
+use super::room::Pressure;
 use crate::event::{Label, words};
 use crate::ledger::keys::Keys;
 use crate::ledger::{Ledger, Space, access};
@@ -140,20 +142,19 @@ fn examine_storage(report: &mut Report, ledger: &Ledger, keys: &Keys) {
     let nearest = std::path::absolute(ledger.directory())
         .ok()
         .and_then(|path| Some(Ledger::at(path.ancestors().find(|it| it.exists())?)));
-    match (checked, nearest.map(|nearest| (access::check_writable(nearest.directory()), Space::of(&nearest).free()))) {
-        (Err(error), _) => report.need("ledger", Err(error)),
-        (_, Some((Err(error), _))) => report.add(
+    // A recorder knows its own ceiling.
+    let statuses = control::ask(ledger).into_iter().flatten().flatten();
+    let shortage = statuses.filter_map(|status| status.storage_fault.or(status.storage_warning)).next();
+    let shortage =
+        shortage.or_else(|| Pressure::explain(Space::of(nearest.as_ref()?, Some(u64::MAX)).usage(Duration::ZERO)));
+    match (checked, nearest.map(|nearest| access::check_writable(nearest.directory())), shortage) {
+        (Err(error), ..) => report.need("ledger", Err(error)),
+        (_, Some(Err(error)), _) => report.add(
             "ledger",
             Health::Fault,
             format_args!("cannot write to {shown} ({error}): choose another with --ledger"),
         ),
-        (_, Some((_, Some((free, low))))) if free < low => {
-            report.add(
-                "ledger",
-                Health::Warning,
-                format_args!("the disk of {shown} is nearly full, so ordinary reads are dropped: free some room"),
-            );
-        }
+        (.., Some(shortage)) => report.add("ledger", Health::Warning, shortage),
         _ => report.add("ledger", Health::Ok, format_args!("{shown} can be written")),
     }
     let found = keys.disclosure_secret().and_then(|_| keys.identity());

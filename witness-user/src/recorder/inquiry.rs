@@ -36,6 +36,7 @@ words! {
 #[derive(Serialize, Deserialize)]
 pub struct Inquiry {
     pub tool: Tool,
+    #[serde(deserialize_with = "crate::event::json::deserialize")]
     pub arguments: Value,
 }
 

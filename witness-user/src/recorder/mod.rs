@@ -3,18 +3,23 @@
 mod alerts;
 pub mod attend;
 mod backlog;
+mod board;
 pub mod control;
 mod couriers;
 mod delivery;
 mod desk;
 pub mod doctor;
 pub mod inquiry;
+mod machine;
+mod metrics;
 mod office;
 mod pause;
 pub mod privileges;
 mod programs;
+mod room;
 mod rulebook;
 mod scribe;
+pub mod service;
 mod settings;
 mod steward;
 mod survey;
@@ -26,22 +31,26 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use futures_util::future::OptionFuture;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, Interval, interval, sleep, sleep_until};
 
+pub use board::{AnchorStatus, Status};
 pub use settings::{Anchors, Settings};
 
 use crate::event::{Label, Observation, Response, Time};
 use crate::ledger::keys::Keys;
-use crate::receipt::SegmentNumber;
+use crate::offsite::serve_metrics;
 use crate::receipt::repeats::{self, Folder};
+use crate::receipt::{SegmentNumber, Stop};
 use crate::rules::{Judge, Meter};
 use crate::sensor::{Host, Request, Scope, Sensor};
-use control::{Board, Control, Requested};
+use board::Board;
+use control::{Control, Requested};
 use couriers::Couriers;
 use desk::Desk;
 use inquiry::Inquiries;
@@ -50,7 +59,7 @@ use pause::Pauses;
 use programs::ProgramWatch;
 use rulebook::Rulebook;
 use scribe::{Order, Scribe};
-use survey::Since;
+use survey::{Boot, Since};
 
 /// How long events gather in the ring after the first, so that they share receipts and a commit.
 const GATHER: Duration = Duration::from_millis(30);
@@ -69,9 +78,8 @@ pub fn watch(requests: &[Request], settings: Settings, watching: impl FnOnce(&Se
         let mut termination = Termination::listen()?;
         let host = Host::inspect()?;
         let scopes = Scope::resolve(requests, &host.cgroups)?;
-        let labels: Vec<_> = scopes.iter().map(Scope::label).collect();
-        let mut store =
-            systemd::Store::open(&serde_json::to_vec(&(labels, settings.hooks, settings.ledger.as_os_str()))?)?;
+        let tag = systemd::tag(&scopes, &settings)?;
+        let mut store = systemd::Store::open(tag.clone())?;
         let sensor = match store.take() {
             Some(descriptors) => Sensor::inherit(&host, scopes, descriptors)?,
             None => Sensor::attach(&host, scopes, settings.hooks)?,
@@ -79,7 +87,7 @@ pub fn watch(requests: &[Request], settings: Settings, watching: impl FnOnce(&Se
         store.keep(sensor.hooks().descriptors())?;
         let mut recorder = Recorder::start(host, sensor, settings)?;
         watching(&recorder.sensor, recorder.first_segment);
-        systemd::ready()?;
+        systemd::ready(&tag)?;
         recorder.record_until(termination.requested()).await?;
         recorder.stop().await?.iter().for_each(|behind| log::warn!("{behind}"));
         Ok(())
@@ -133,12 +141,11 @@ struct Recorder {
     judge: Judge,
     meter: Meter,
     pauses: Pauses,
-    /// The charter has a limit that pauses.
-    is_vigilant: bool,
     /// When the events that have been collected are passed on.
     gathered_at: Option<Instant>,
     programs: Option<ProgramWatch>,
     hangup: Signal,
+    heartbeat: Option<Interval>,
 }
 
 impl Recorder {
@@ -149,14 +156,17 @@ impl Recorder {
         let programs = ProgramWatch::of(judge.rules())?;
         sensor.block(judge.rules().charter())?;
         let pauses = Pauses::of(&sensor, host.cgroups.clone(), keys.clone())?;
-        let responds = |response| judge.rules().charter().is_some_and(|charter| charter.has(response));
-        let is_vigilant = responds(Response::Pause);
+        let responds = |response| judge.rules().responds_with(response);
         let mut desk = Desk::prepare(&settings)?;
         let found = sensor.watch(&host, |scope| keys.followed(scope))?;
         let (time, idle) = (Time::now(), sensor.idle()?);
-        let since = sensor.take_over()?.map_or(Since::Start { idle: &idle }, Since::Continuing);
-        let (hooks, scopes) = (sensor.hooks(), sensor.scopes().iter().map(|scope| scope.label().clone()).collect());
-        let board = Board::new(scopes, Label::new(hooks.set()), hooks.blind_spots().iter().map(Label::new).collect());
+        let scopes = Vec::from_iter(sensor.scopes().iter().map(|scope| scope.label().clone()));
+        let empty = scopes.iter().filter(|scope| found.iter().all(|(_, busy)| busy != *scope));
+        let boot = machine::boot_before().map(|previous| Boot { previous, empty: empty.cloned().collect() });
+        let since = sensor.take_over()?.map_or(Since::Start { idle: &idle, boot: boot.as_ref() }, Since::Continuing);
+        let (hooks, blind_spots) = (sensor.hooks().set(), sensor.hooks().blind_spots());
+        let board =
+            Board::new(settings.space(), scopes, Label::new(hooks), blind_spots.iter().map(Label::new).collect());
         let (mut office, lock) = Office::open(host.clone(), settings.clone(), judge.rules().clone(), board.clone())?;
         let first = office.start_segment(&lock, time, since)?;
         drop(lock);
@@ -168,7 +178,7 @@ impl Recorder {
             .ok();
         board.lock().status.paused = pauses.scopes();
         let changes_cgroups =
-            is_vigilant || !pauses.scopes().is_empty() || sensor.scopes().iter().any(Scope::is_transient);
+            responds(Response::Pause) || !pauses.scopes().is_empty() || sensor.scopes().iter().any(Scope::is_transient);
         privileges::settle(&host, changes_cgroups, responds(Response::Block))?;
         steward::warn_of_unbound(judge.rules(), &sensor);
         let (requester, requests) = unbounded_channel();
@@ -177,7 +187,11 @@ impl Recorder {
         }
         desk.open(&found)?;
         office.alerts.start()?;
-        let couriers = Couriers::start(&office.source(), &settings)?;
+        let couriers = Couriers::start(&office.source(), &settings, &board)?;
+        if let Some(address) = settings.metrics {
+            let board = board.clone();
+            serve_metrics(address, move || metrics::page(board.snapshot()))?;
+        }
         office.couriers = couriers.clone();
         let ((orders, received), (finished, scribe)) = (mpsc::sync_channel(QUEUED_DRAINS), oneshot::channel());
         let serve = move || finished.send(Scribe::new(office, first).serve(&received));
@@ -209,10 +223,10 @@ impl Recorder {
             judge,
             meter: Meter::new(true),
             pauses,
-            is_vigilant,
             gathered_at: None,
             programs,
             hangup,
+            heartbeat: systemd::heartbeat().map(interval),
         })
     }
 
@@ -237,7 +251,7 @@ impl Recorder {
                 sleep(HASH_PAUSE).await;
             } else {
                 let mut ready = self.ring.readable().await?;
-                if self.is_vigilant {
+                if self.judge.rules().responds_with(Response::Pause) {
                     self.gathered_at = Some(Instant::now() + GATHER);
                 } else {
                     sleep(GATHER).await;
@@ -250,6 +264,9 @@ impl Recorder {
             biased;
             value = end => return Ok(Some(value)),
             result = &mut self.scribe => return Err(scribe_failure(result)),
+            Some(_) = OptionFuture::from(self.heartbeat.as_mut().map(Interval::tick)) => {
+                self.order(Order::ReportAlive).await?;
+            }
             _ = self.hangup.recv() => self.reload().await?,
             () = sleep_until(self.pauses.check_at.unwrap_or_else(Instant::now)), if self.pauses.check_at.is_some() => {
                 self.check_pauses(false).await?;
@@ -387,13 +404,14 @@ impl Recorder {
     async fn stop(mut self) -> Result<Vec<String>> {
         self.close_desk().await?;
         self.await_order(Order::PrepareToStop).await?;
+        let shut_down = if machine::is_going_down() { self.sensor.empty()? } else { Vec::new() };
         // Both before the boundary, so that what follows is covered by the time and shows in the CPU count.
         let (time, idle) = (Time::now(), self.sensor.idle()?);
         self.sensor.draw_boundary()?;
         self.catch_up().await?;
         self.check_pauses(true).await?;
         self.drain().await?;
-        self.order(Order::Stop { time, idle }).await?;
+        self.order(Order::Stop(time, Stop { continued: false, idle, shut_down })).await?;
         match self.scribe.await {
             Ok(Ok(segment)) => self.sensor.hand_over(segment)?,
             failed => return Err(scribe_failure(failed)),

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::Settings;
 use super::alerts::Alerts;
-use super::control::{Board, LastReceipt};
+use super::board::{Board, LastReceipt};
 use super::couriers::Couriers;
 use super::delivery::Source;
 use super::survey::{Since, Survey};
@@ -204,7 +204,7 @@ impl Office {
         });
         let mut chain = Chain::new(chain_id, self.signers().classical.clone(), data_key, self.privacy.clone());
         let (mut grouper, gaps) = (Grouper::default(), Vec::from_iter(between.gaps.into_iter().map(Observation::from)));
-        self.board.lock().count_losses(&gaps);
+        self.board.lock().count(&gaps);
         // The gaps are stored with the start, so that no crash can leave an end named and its gap undeclared.
         let drafts: Vec<_> = [vec![Draft::Start { time, start }]].into_iter().chain(grouper.batches(gaps)).collect();
         let batches = chain.append(&drafts, &self.rules, Time::now(), &mut SystemEntropy);
@@ -229,7 +229,7 @@ impl Office {
     pub fn store(&mut self, segment: &mut OpenSegment, drafts: &[Vec<Draft>]) -> Result<()> {
         let batches = segment.chain.append(drafts, &segment.rules, Time::now(), &mut SystemEntropy);
         self.directory.check_in_place()?;
-        segment.writer.commit(&batches)?;
+        self.board.space.note_written(segment.writer.commit(&batches)?);
         self.alerts.stored(drafts, &batches, &segment.rules);
         self.note_stored(
             segment.number,

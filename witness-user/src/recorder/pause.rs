@@ -96,7 +96,7 @@ impl Pauses {
     }
 
     /// Freezes all that should be frozen and is not. Returns an event for each thaw that was not ours.
-    pub fn enforce(&mut self, sensor: &Sensor) -> Result<Vec<Event>> {
+    fn enforce(&mut self, sensor: &Sensor) -> Result<Vec<Event>> {
         let mut thaws = Vec::new();
         for (scope, pause) in &mut self.held {
             let (wanted, mut was_thawed) = (sensor.cgroups_to_freeze(scope, &self.root)?, false);

@@ -12,16 +12,16 @@ use super::attend::Answer;
 use super::backlog::Backlog;
 use super::control::Task;
 use super::office::{Office, OpenSegment};
+use super::room::Room;
 use super::survey::Since;
 use crate::event::{Label, Observation, Time};
-use crate::ledger::Space;
 use crate::ledger::keys::KeysLock;
-use crate::receipt::{Draft, Idle, SegmentNumber, Stop};
+use crate::receipt::{Draft, SegmentNumber, Stop};
 use crate::rules::Rules;
 
-/// How often a failing disk is tried, and what was dropped for want of room is declared.
+/// How soon a failing disk is tried again, and what was dropped for want of room is declared.
 const RETRY: Duration = Duration::from_secs(1);
-/// So that a disk which takes a segment and then fails is not filled with them.
+/// So that a disk which is short of room is not filled with segments, or with gaps.
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 pub enum Order {
@@ -37,18 +37,18 @@ pub enum Order {
     /// Keeps other writers from starting until the segment is closed. Otherwise one could see this writer as
     /// live after its hooks had gone, and declare no gap.
     PrepareToStop(oneshot::Sender<()>),
-    Stop {
-        time: Time,
-        idle: Vec<Idle>,
-    },
+    /// Reaches systemd's watchdog only if this thread, and the one that gave it, are both at work.
+    ReportAlive,
+    Stop(Time, Stop),
 }
 
 pub struct Scribe {
     office: Office,
     state: State,
-    space: Space,
+    room: Room,
     backlog: Backlog,
-    declared_at: Instant,
+    /// When what has been dropped is next declared, and how long after that.
+    declaring: (Instant, Duration),
     /// How long to wait after the next failure.
     pause: Duration,
     stopping: Option<KeysLock>,
@@ -69,14 +69,14 @@ struct Failure {
 
 impl Scribe {
     pub fn new(office: Office, first: OpenSegment) -> Self {
-        let (mut space, state) = (Space::of(&office.ledger), State::Writing(Box::new(first)));
-        space.is_low();
-        let (backlog, declared_at) = (Backlog::default(), Instant::now());
-        Self { office, state, space, backlog, declared_at, pause: Duration::ZERO, stopping: None }
+        let (room, state) = (Room::new(office.board.space.clone()), State::Writing(Box::new(first)));
+        let (backlog, declaring) = (Backlog::default(), (Instant::now(), RETRY));
+        Self { office, state, room, backlog, declaring, pause: Duration::ZERO, stopping: None }
     }
 
     /// Returns the segment that it closed last.
     pub fn serve(mut self, orders: &Receiver<Order>) -> Result<SegmentNumber> {
+        self.review_room();
         loop {
             let mut next =
                 match orders.recv_timeout(self.patience().min(self.office.head_is_due_in().unwrap_or(Duration::MAX))) {
@@ -90,7 +90,7 @@ impl Scribe {
                 drains.push(observations);
                 next = queued.next();
             }
-            let (count, is_last) = (drains.len(), matches!(next, Some(Order::Stop { .. })));
+            let (count, is_last) = (drains.len(), matches!(next, Some(Order::Stop(..))));
             self.roll_if_due();
             self.record(
                 drains.into_iter().reduce(|mut all, more| (all.extend(more), all).1).unwrap_or_default(),
@@ -118,7 +118,8 @@ impl Scribe {
                     self.stopping = Some(self.office.keys.lock()?);
                     let _nobody_waits = done.send(());
                 }
-                Some(Order::Stop { time, idle }) => return self.stop(time, &Stop { continued: false, idle }),
+                Some(Order::ReportAlive) => super::systemd::report_alive(),
+                Some(Order::Stop(time, stop)) => return self.stop(time, &stop),
                 Some(Order::Record(_)) | None => {}
             }
         }
@@ -148,34 +149,37 @@ impl Scribe {
 
     fn record(&mut self, mut observations: Vec<Observation>, is_last: bool) {
         self.resume(is_last);
-        let is_low = self.space.is_low();
+        self.review_room();
         let State::Writing(open) = &mut self.state else {
             return observations.into_iter().for_each(|observation| self.backlog.add(observation));
         };
-        if is_low {
-            observations.extract_if(.., |observation| observation.ordinary).for_each(|read| self.backlog.add(read));
-        }
+        let unwanted = observations.extract_if(.., |observation| !self.room.admits(observation));
+        unwanted.for_each(|observation| self.backlog.give_up(&observation.event));
         observations.splice(..0, self.backlog.take_kept());
-        if self.backlog.has_dropped() && (is_last || !is_low || self.declared_at.elapsed() >= RETRY) {
+        if !self.room.is_shedding() {
+            self.declaring = (Instant::now(), RETRY);
+        }
+        let (due, wait) = self.declaring;
+        if self.backlog.has_dropped() && (is_last || due <= Instant::now()) {
             let gaps = self.backlog.take_gaps(Time::now());
-            self.office.board.lock().count_losses(&gaps);
-            self.declared_at = Instant::now();
-            observations.extend(gaps);
+            self.office.board.lock().count(&gaps);
+            self.declaring = (Instant::now() + wait, (2 * wait).min(LONGEST_RETRY));
+            observations.extend(gaps.into_iter().chain(self.backlog.take_braking(Time::now())));
         }
-        let fault = is_low.then(|| Label::new("it is nearly full, so ordinary reads are counted and not stored"));
-        let earlier = std::mem::replace(&mut self.office.board.lock().status.storage_fault, fault.clone());
-        if let Some(fault) = fault.filter(|fault| earlier.as_ref() != Some(fault)) {
-            log::warn!("the ledger's disk: {fault}");
-        }
+        self.office.board.lock().status.storage_fault = None;
         if observations.is_empty() {
             return;
         }
         let drafts = open.drafts(observations);
         match self.office.store(open, &drafts) {
-            Ok(()) if self.office.head_is_behind() => drop(self.space.release_reserve()),
+            Ok(()) if self.office.head_is_behind() => self.room.reserve.release(),
             Ok(()) => self.pause = Duration::ZERO,
             Err(error) => self.fail(error, drafts.into_iter().flat_map(Draft::observations).collect()),
         }
+    }
+
+    fn review_room(&mut self) {
+        self.room.review().inspect(|news| self.office.alerts.short_of_room(news));
     }
 
     fn fail(&mut self, error: anyhow::Error, uncertain: Vec<Observation>) {
@@ -183,7 +187,7 @@ impl Scribe {
         log::warn!("{error:#}; events are kept or counted until a new segment can be written");
         self.office.board.lock().status.storage_fault = Some(Label::new(format_args!("{error:#}")));
         self.office.alerts.disk_failed();
-        self.space.release_reserve();
+        self.room.reserve.release();
         let retry_at = Instant::now() + self.pause;
         self.pause = (2 * self.pause).clamp(RETRY, LONGEST_RETRY);
         self.state =
@@ -221,7 +225,7 @@ impl Scribe {
         let State::Writing(open) = &mut self.state else { return };
         if self.stopping.is_none() && open.is_due(time, &self.office.rules) {
             let rolled = self.office.keys.lock().and_then(|lock| {
-                self.office.close(open, time, Stop { continued: true, idle: Vec::new() }, None)?;
+                self.office.close(open, time, Stop::continued(), None)?;
                 self.office.start_segment(&lock, time, Since::Continuing(open.number))
             });
             match rolled {

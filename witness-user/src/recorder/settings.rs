@@ -1,10 +1,12 @@
 //! What a recorder is told, beyond its scopes.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ledger::{Ledger, Space};
 use crate::offsite::{Address, Notary, StoreAddress};
 use crate::receipt::Privacy;
 use crate::sensor::HookSet;
@@ -26,6 +28,9 @@ pub struct Settings {
     pub anchors: Anchors,
     /// How long segments are kept. `None` for ever.
     pub retain: Option<Duration>,
+    /// The ledger's ceiling. `None` for the usual one.
+    pub max_disk: Option<u64>,
+    pub metrics: Option<SocketAddr>,
 }
 
 impl Settings {
@@ -33,7 +38,7 @@ impl Settings {
     pub const LONGEST_BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(3600);
 
     pub fn at(ledger: PathBuf, keys: PathBuf) -> Self {
-        let (rules, claims_socket, webhook, privacy, hooks, anchors, retain) = Default::default();
+        let (rules, claims_socket, webhook, privacy, hooks, anchors, retain, max_disk, metrics) = Default::default();
         Self {
             ledger,
             keys,
@@ -45,7 +50,13 @@ impl Settings {
             checkpoint_every: Self::LONGEST_BETWEEN_CHECKPOINTS,
             anchors,
             retain,
+            max_disk,
+            metrics,
         }
+    }
+
+    pub(super) fn space(&self) -> Space {
+        Space::of(&Ledger::at(&self.ledger), self.max_disk)
     }
 }
 
@@ -58,6 +69,10 @@ pub struct Anchors {
 }
 
 impl Anchors {
+    pub fn is_empty(&self) -> bool {
+        self.archive.is_none() && self.notaries().next().is_none()
+    }
+
     pub fn notaries(&self) -> impl Iterator<Item = Notary> {
         self.authorities.iter().map(Notary::authority).chain(self.calendars.iter().map(Notary::calendar))
     }

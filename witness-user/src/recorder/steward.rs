@@ -23,7 +23,7 @@ pub fn warn_of_unbound(rules: &Rules, sensor: &Sensor) {
 impl Recorder {
     /// Reads the ring, and freezes a scope as soon as that shows a breach.
     pub(super) fn collect(&mut self) -> Result<()> {
-        let (charter, pauses) = (self.judge.rules().charter().filter(|_| self.is_vigilant), &mut self.pauses);
+        let (charter, pauses) = (self.judge.rules().charter().filter(|it| it.has(Response::Pause)), &mut self.pauses);
         self.behind = self.sensor.collect(|event| charter.into_iter().for_each(|it| pauses.watch(it, event)))?;
         if self.pauses.is_due() { self.enforce_pauses() } else { Ok(()) }
     }
@@ -108,7 +108,6 @@ impl Recorder {
         self.programs = ProgramWatch::of(&rules)?;
         self.sensor.block(rules.charter())?;
         warn_of_unbound(&rules, &self.sensor);
-        self.is_vigilant = rules.charter().is_some_and(|charter| charter.has(Response::Pause));
         self.pauses.tripwire = self.meter.clone();
         self.judge.change_rules(rules.clone())?;
         self.repeats = Folder::default();

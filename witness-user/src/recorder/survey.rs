@@ -48,9 +48,18 @@ impl Seen {
 pub enum Since<'a> {
     Start {
         idle: &'a [Idle],
+        boot: Option<&'a Boot>,
     },
     /// The ring goes on without a break from this segment, which was rolled, given up or handed over.
     Continuing(SegmentNumber),
+}
+
+/// The machine has yet to start its services.
+pub struct Boot {
+    /// The id of the boot before this one.
+    pub previous: Label,
+    /// The scopes in which nothing runs.
+    pub empty: Vec<Label>,
 }
 
 /// What a new segment must say of the time before it.
@@ -121,7 +130,7 @@ impl Survey {
             }
         }
 
-        let Since::Start { idle } = since else { return between };
+        let Since::Start { idle, boot: starting } = since else { return between };
         for scope in scopes {
             let writers = || self.seen.values().filter(|seen| seen.scopes.contains(scope));
             // Times order the writers of one boot; the clock of an earlier one may have been anywhere.
@@ -132,7 +141,10 @@ impl Survey {
                 continue;
             }
             let was_idle = |idle: &Idle| idle.scope == *scope && last.stop.iter().any(|stop| stop.idle.contains(idle));
-            if last.boot == *boot && idle.iter().any(was_idle) {
+            let was_shut_down = last.stop.iter().any(|stop| stop.shut_down.contains(scope));
+            let was_off =
+                starting.is_some_and(|it| was_shut_down && it.previous == last.boot && it.empty.contains(scope));
+            if was_off || last.boot == *boot && idle.iter().any(was_idle) {
                 between.unwatched.push(Unwatched { from: last.end_time, scope: scope.clone(), until: now });
             } else {
                 between.gaps.push(gap(GapCause::Unwatched, scope, last.end_time));

@@ -1,14 +1,23 @@
-//! Under systemd the hooks and the ring wait in the unit's file descriptor store, so that they outlive a recorder.
-//! Anywhere else, all of this does nothing.
+//! A recorder's dealings with systemd. The hooks and the ring wait in the unit's file descriptor store, so that they
+//! outlive a recorder. Outside a unit, all of this does nothing.
 
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::time::Duration;
 
 use anyhow::Result;
 use sd_notify::NotifyState;
 
+use super::Settings;
 use crate::receipt::Digest;
-use crate::sensor::Descriptors;
+use crate::sensor::{Descriptors, Scope};
+
+/// Stands for all that must be the same for one recorder to carry on with the hooks of another.
+pub fn tag(scopes: &[Scope], settings: &Settings) -> Result<String> {
+    let labels = Vec::from_iter(scopes.iter().map(Scope::label));
+    let identity = serde_json::to_vec(&(labels, settings.hooks, settings.ledger.as_os_str()))?;
+    Ok(Digest::of_parts(&[witness_ebpf::OBJECT, &identity]).hex()[..16].to_owned())
+}
 
 /// What systemd kept for us. Each is named `TAG.COUNT.NAME`.
 pub struct Store {
@@ -17,11 +26,9 @@ pub struct Store {
 }
 
 impl Store {
-    /// `identity` is all that must be the same for one recorder to carry on from another.
-    pub fn open(identity: &[u8]) -> Result<Self> {
+    pub fn open(tag: String) -> Result<Self> {
         // SAFETY: systemd passed these descriptors, and nothing else has taken them.
         let own = |(descriptor, name)| (name, unsafe { OwnedFd::from_raw_fd(descriptor) });
-        let tag = Digest::of_parts(&[witness_ebpf::OBJECT, identity]).hex()[..16].to_owned();
         Ok(Self { tag, kept: sd_notify::listen_fds_with_names()?.map(own).collect() })
     }
 
@@ -50,6 +57,16 @@ impl Store {
     }
 }
 
-pub fn ready() -> Result<()> {
-    Ok(sd_notify::notify(&[NotifyState::Ready])?)
+/// The unit's status text ends with the tag, for whoever restarts it.
+pub fn ready(tag: &str) -> Result<()> {
+    Ok(sd_notify::notify(&[NotifyState::Ready, NotifyState::Status(&format!("Recording, with the hooks {tag}"))])?)
+}
+
+/// How often the watchdog must hear from us. `None` if there is none.
+pub fn heartbeat() -> Option<Duration> {
+    sd_notify::watchdog_enabled().map(|patience| patience / 2)
+}
+
+pub fn report_alive() {
+    let _it_will_end_us = sd_notify::notify(&[NotifyState::Watchdog]);
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::control::{self, Board, Task};
+use super::board::Board;
+use super::control::{self, Task};
 use super::delivery::{Shipper, Source};
 use super::office::{Office, OpenSegment};
 use super::survey::Since;
@@ -15,6 +16,7 @@ use crate::event::{Label, Period, Time};
 use crate::ledger::keys::{Keys, KeysLock};
 use crate::ledger::{CheckpointName, Ledger, ReadError};
 use crate::offsite::StoreAddress;
+use crate::plumbing::require_root;
 use crate::receipt::{Act, Identity, KeyRotation, Pruned, SegmentNumber, Stop, SystemEntropy, Upkeep};
 use crate::rules::Rules;
 use crate::sensor::Host;
@@ -27,7 +29,7 @@ struct Clerk {
 
 impl Clerk {
     fn new(settings: &Settings) -> Result<Self> {
-        require_root()?;
+        require_root("sign")?;
         let ledger = Ledger::at(&settings.ledger);
         ledger.existing_segments()?;
         ensure!(
@@ -35,7 +37,11 @@ impl Clerk {
             "no recorder has written to {} with these keys, so it may be a copy: name the ledger itself",
             ledger.directory().display()
         );
-        let board = Board::new(Vec::new(), Label::new("none"), Vec::new());
+        Self::open(settings)
+    }
+
+    fn open(settings: &Settings) -> Result<Self> {
+        let board = Board::new(settings.space(), Vec::new(), Label::new("none"), Vec::new());
         let (office, lock) = Office::open(Host::inspect()?, settings.clone(), Rules::built_in().into(), board)?;
         office.alerts.start()?;
         Ok(Self { office, lock })
@@ -49,25 +55,24 @@ impl Clerk {
     }
 
     fn begin(&mut self) -> Result<OpenSegment> {
-        self.office.start_segment(&self.lock, Time::now(), Since::Start { idle: &[] })
+        self.office.start_segment(&self.lock, Time::now(), Since::Start { idle: &[], boot: None })
     }
 
     /// Durable on return.
     fn sign(&mut self, mut segment: OpenSegment, act: Act) -> Result<()> {
-        let (stop, upkeep) =
-            (Stop { continued: false, idle: Vec::new() }, Upkeep { uid: sudo_user().unwrap_or(0), act });
-        self.office.close(&mut segment, Time::now(), stop, Some(upkeep))
+        let upkeep = Upkeep { uid: sudo_user().unwrap_or(0), act };
+        self.office.close(&mut segment, Time::now(), Stop::default(), Some(upkeep))
     }
-}
-
-fn require_root() -> Result<()> {
-    ensure!(nix::unistd::geteuid().is_root(), "only root can sign: use sudo");
-    Ok(())
 }
 
 /// In a copy, a segment that is still being written would look ended.
 fn is_original(settings: &Settings) -> Result<bool> {
     Ok(Keys::at(&settings.keys).heads().id_at(&Ledger::at(&settings.ledger))?.is_some())
+}
+
+/// Makes the keys and the ledger's directory, as a recorder's first start would.
+pub(super) fn prepare(settings: &Settings) -> Result<()> {
+    Clerk::open(settings).map(drop)
 }
 
 /// Has all that is in the ledger covered by a checkpoint.
@@ -85,17 +90,23 @@ pub fn checkpoint(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
+/// How we learn what an archive lacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Thoroughness {
+    ByTheList,
+    /// It takes a request for each file.
+    ByAsking,
+}
+
 /// Sends each anchor all that it lacks, and returns how each fared.
-pub fn anchor(settings: &Settings) -> Result<Vec<(String, Result<()>)>> {
+pub fn anchor(settings: &Settings, thoroughness: Thoroughness) -> Result<Vec<(String, Result<()>)>> {
     let source = Clerk::take_stock(settings)?.source();
     control::order(&source.ledger, Task::Checkpoint)?;
+    let confirm = (thoroughness == Thoroughness::ByAsking).then_some(SegmentNumber(u32::MAX));
     let mut results =
         Vec::from_iter(settings.anchors.notaries().map(|mut it| (it.to_string(), source.stamp(&mut it, || ()))));
     results.extend(settings.anchors.archive.clone().map(|address| {
-        (
-            format!("the archive {address}"),
-            Shipper::new(source, address, settings.anchors.with_data_keys).ship(Some(SegmentNumber(u32::MAX))),
-        )
+        (format!("the archive {address}"), Shipper::new(source, address, settings.anchors.with_data_keys).ship(confirm))
     }));
     Ok(results)
 }
@@ -118,7 +129,7 @@ pub fn rotate(settings: &Settings) -> Result<Identity> {
 pub fn forget(settings: &Settings, segments: &[SegmentNumber]) -> Result<()> {
     let ledger = Ledger::at(&settings.ledger);
     let live = || segments.iter().find(|segment| is_live(&ledger, **segment).unwrap_or(true));
-    require_root()?;
+    require_root("sign")?;
     if live().is_some() {
         control::order(&ledger, Task::Roll)?;
     }

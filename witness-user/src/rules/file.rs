@@ -1,14 +1,14 @@
 //! The operator's rules file. Only this, and looking up its programs, touches the disk.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind::NotFound;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 
 use super::Rules;
 use super::layer::MAX_RULES_BYTES;
+use crate::plumbing::read_typed;
 
 const FOUND_HEADING: &str = "# What the charter's programs were, on the machine that read it.\n";
 
@@ -18,19 +18,9 @@ pub const DEFAULT_FILE: &str = "/etc/witness/rules.toml";
 impl Rules {
     /// With the file that was named, or else the default one.
     pub fn with_file(self, named: Option<&Path>) -> Result<Self> {
-        let (path, mut bytes) = (named.unwrap_or(Path::new(DEFAULT_FILE)), Vec::new());
-        let shown = path.display();
-        match File::open(path).and_then(|file| file.take(MAX_RULES_BYTES as u64 + 1).read_to_end(&mut bytes)) {
-            Err(error) if named.is_none() && error.kind() == ErrorKind::NotFound => return Ok(self),
-            Err(error) => bail!("cannot read the rules in {shown}: {error}"),
-            Ok(length) if length > MAX_RULES_BYTES => bail!("{shown} is longer than {MAX_RULES_BYTES} bytes"),
-            Ok(_) => {}
-        }
-        let text = str::from_utf8(&bytes).map_err(|error| {
-            let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-            anyhow!("{shown}, line {line}: this is not UTF-8: save the file in that encoding")
-        })?;
-        self.with(text).map_err(|mistake| anyhow!("{shown}, {mistake}"))?.with_programs_as_found()
+        let (path, is_absent) = (named.unwrap_or(Path::new(DEFAULT_FILE)), |kind| named.is_none() && kind == NotFound);
+        let Some(text) = read_typed(path, "the rules", MAX_RULES_BYTES as u64, is_absent)? else { return Ok(self) };
+        self.with(&text).map_err(|mistake| anyhow!("{}, {mistake}", path.display()))?.with_programs_as_found()
     }
 
     /// With a last layer that says what the charter's programs are on this machine now, in place of any earlier one.

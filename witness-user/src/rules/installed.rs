@@ -1,14 +1,17 @@
 //! Looking up a charter's programs on this machine.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
 
 use super::charter::{Found, FoundProgram, Name, Programs};
+use crate::plumbing::sha256;
 
+/// A larger program is known by its file alone.
+pub const MAX_HASHED_BYTES: u64 = 1 << 30;
 const LOADERS: [&str; 7] = [
     "/lib64/ld-linux-x86-64.so.2",
     "/lib/ld-linux.so.2",
@@ -35,7 +38,7 @@ pub fn find(programs: &Programs) -> Result<Found> {
     for name in programs.names.forbid.iter().flatten() {
         for path in name.files() {
             let contents = Path::new(&path).is_file().then(|| read(&path)).transpose();
-            let (sha256, is_script) = contents.with_context(|| format!("cannot read {path}"))?.unzip();
+            let (sha256, is_script) = contents.with_context(|| format!("cannot read {path}"))?.flatten().unzip();
             forbidden.push(FoundProgram { name: name.0.clone(), path, sha256, is_script: is_script == Some(true) });
         }
     }
@@ -46,14 +49,15 @@ pub fn find(programs: &Programs) -> Result<Found> {
     })
 }
 
-/// Its hash, and whether it is a script.
-fn read(path: &str) -> std::io::Result<(String, bool)> {
-    let (mut file, mut hasher) = (BufReader::with_capacity(128 << 10, File::open(path)?), Sha256::new());
-    let is_script = file.fill_buf()?.starts_with(b"#!");
-    while let chunk @ [_, ..] = file.fill_buf()? {
-        let length = chunk.len();
-        hasher.update(chunk);
-        file.consume(length);
+/// Its hash, and whether it is a script. `None` if it is no file, or too large for the sensor to hash.
+fn read(path: &str) -> io::Result<Option<(String, bool)>> {
+    // The agent may be able to put a pipe there at any moment.
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let Some(size) = Some(file.metadata()?).filter(Metadata::is_file).map(|found| found.len()) else { return Ok(None) };
+    if size > MAX_HASHED_BYTES {
+        return Ok(None);
     }
-    Ok((const_hex::encode(hasher.finalize()), is_script))
+    let mut start = [0; 2];
+    file.read_at(&mut start, 0)?;
+    Ok(Some((const_hex::encode(sha256(file.take(size))?), start == *b"#!")))
 }

@@ -15,9 +15,12 @@ use super::condition::Condition;
 use super::pattern::Patterns;
 use super::{Action, Class, Risk, Rule, Rules, Silence, Topic};
 use crate::event::{Label, cut};
+use crate::plumbing;
 
 pub const MAX_RULES_BYTES: usize = 256 << 10;
-const MAX_RULES: usize = 500;
+pub const MAX_RULES: usize = 500;
+/// A silence has its own for each rule that it names.
+const MAX_CONDITIONS: usize = 10_000;
 const MAX_NAME_BYTES: usize = 64;
 
 /// What is wrong with a rules text.
@@ -157,7 +160,7 @@ pub fn apply(text: &str, rules: &mut Rules) -> Result<(), Mistake> {
 }
 
 fn line_of(text: &str, span: &Range<usize>) -> usize {
-    1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count()
+    plumbing::line_at(text.as_bytes(), span.start)
 }
 
 fn visible(character: char) -> String {
@@ -217,6 +220,7 @@ impl RuleEntry {
             refuse(when, "this would make a finding of every event: give it a key such as `on` or `path`")?;
         }
         self.when.iter().try_for_each(check)?;
+        count_conditions(key, self.when.as_ref().map_or(0, |when| when.get_ref().0.len()), rules)?;
         let Some(rule) = rules.rules.get_mut(&name) else { return self.add(key, why, rules) };
         const ONLY_WIDER: &str = "a rule can be raised or widened; to quieten it, add a [[silence]] with a reason";
         if let Some(risk) = self.risk.as_ref().filter(|risk| *risk.get_ref() < rule.risk) {
@@ -271,6 +275,7 @@ impl SilenceEntry {
         let Some(reason) = sentence(self.reason.get_ref()) else { return refuse(&self.reason, "give a reason") };
         self.when.iter().try_for_each(check)?;
         let when = self.when.map_or_else(|| vec![Condition::default()], |when| when.into_inner().0);
+        count_conditions(&self.finding, when.len() * self.finding.get_ref().0.len(), rules)?;
         for name in &self.finding.get_ref().0 {
             match rules.rules.get_mut(name) {
                 Some(rule) => rule.silences.push(Silence { reason: reason.clone(), when: when.clone() }),
@@ -281,11 +286,16 @@ impl SilenceEntry {
     }
 }
 
+fn count_conditions<T>(at: &Spanned<T>, more: usize, rules: &mut Rules) -> Result<(), Refusal> {
+    rules.conditions += more;
+    if rules.conditions > MAX_CONDITIONS {
+        refuse(at, format!("the rules and silences have more than {MAX_CONDITIONS} conditions in all"))?;
+    }
+    Ok(())
+}
+
 fn nearest(typed: &Label, rules: &Rules) -> String {
-    let likeness = |name: &Label| strsim::jaro_winkler(typed.as_str(), name.as_str());
-    let near = rules.rules.keys().filter(|name| likeness(name) > 0.8);
-    let nearest = near.max_by(|one, other| likeness(one).total_cmp(&likeness(other)));
-    nearest.map_or_else(String::new, |name| format!("; the nearest is `{name}`"))
+    plumbing::nearest(typed.as_str(), rules.rules.keys().map(Label::as_str)).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -17,10 +17,11 @@ use std::sync::LazyLock;
 pub use charter::{Charter, Meter, Suggestion};
 pub use class::Class;
 pub use file::DEFAULT_FILE;
+pub use installed::MAX_HASHED_BYTES;
 pub use judge::Judge;
-pub use layer::Mistake;
+pub use layer::{MAX_RULES, Mistake};
 
-use crate::event::{Label, words};
+use crate::event::{Label, Response, words};
 use condition::Condition;
 use pattern::Patterns;
 
@@ -99,6 +100,8 @@ pub struct Rules {
     text: String,
     actions: BTreeMap<Class, Action>,
     rules: BTreeMap<Label, Rule>,
+    /// Of the rules and their silences.
+    conditions: usize,
     /// Whose connections bring no download.
     trusted: Vec<Condition>,
     /// Programs whose output is a download if their input is.
@@ -116,6 +119,11 @@ impl Rules {
 
     /// From what [`Self::text`] gave.
     pub fn stored(text: &str) -> Result<Self, Mistake> {
+        /// Ours, the recorder's, the operator's, and what its programs were.
+        const MAX_LAYERS: usize = 4;
+        if text.split(SEPARATOR).nth(MAX_LAYERS).is_some() {
+            return Err(Mistake { line: 1, what: Label::new(format_args!("there are more than {MAX_LAYERS} layers")) });
+        }
         let mut layers = text.split(SEPARATOR).peekable();
         let first = layers.next_if_eq(&BUILT_IN).map_or_else(Self::default, |_| Self::built_in());
         layers.try_fold(first, Self::with)
@@ -140,6 +148,10 @@ impl Rules {
 
     pub fn charter(&self) -> Option<&Charter> {
         self.charter.as_ref()
+    }
+
+    pub fn responds_with(&self, response: Response) -> bool {
+        self.charter().is_some_and(|charter| charter.has(response))
     }
 
     pub fn is_only_a_charter(&self) -> bool {

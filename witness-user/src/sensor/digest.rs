@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -14,12 +14,12 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, fstatfs};
-use sha2::{Digest, Sha256};
 use witness_common::record::FileIdentity;
 
 use crate::event::{Detail, Flag, Observation};
+use crate::plumbing::{lower_priority, sha256};
+use crate::rules::MAX_HASHED_BYTES;
 
-const MAX_FILE_BYTES: u64 = 1 << 30;
 pub const PATIENCE: Duration = Duration::from_secs(10);
 /// An exec stops waiting for its hash once this much waits behind it.
 const MAX_HELD_BYTES: usize = 16 << 20;
@@ -71,7 +71,7 @@ impl Digests {
         if self.cache.len() >= MAX_CACHED {
             self.cache.clear();
         }
-        if identity.size <= MAX_FILE_BYTES && self.jobs.len() < MAX_CACHED {
+        if identity.size <= MAX_HASHED_BYTES && self.jobs.len() < MAX_CACHED {
             self.cache.insert(identity, answer.clone());
             self.jobs.push_back(Job { identity, places, answer: answer.clone() });
         }
@@ -126,8 +126,7 @@ impl Digests {
 
 impl Job {
     fn run(self) {
-        // Not at the recorder's raised priority. On Linux this is for the calling thread alone.
-        let _may_be_lower = rustix::process::setpriority_process(None, 0);
+        lower_priority(0);
         self.answer.get_or_init(|| self.places.iter().find_map(|place| self.hash(place)));
     }
 
@@ -136,14 +135,8 @@ impl Job {
         let found = File::options().read(true).custom_flags(libc::O_PATH).open(place).ok()?;
         self.is_the_file(&found)?;
         let file = File::open(format!("/proc/self/fd/{}", found.as_raw_fd())).ok()?;
-        let (mut reader, mut hasher) =
-            (BufReader::with_capacity(128 << 10, file.take(self.identity.size)), Sha256::new());
-        while let chunk @ [_, ..] = reader.fill_buf().ok()? {
-            let len = chunk.len();
-            hasher.update(chunk);
-            reader.consume(len);
-        }
-        self.is_the_file(&found).map(|()| hasher.finalize().into())
+        let hash = sha256(file.take(self.identity.size)).ok()?;
+        self.is_the_file(&found).map(|()| hash)
     }
 
     fn is_the_file(&self, file: &File) -> Option<()> {

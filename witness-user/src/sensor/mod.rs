@@ -8,6 +8,8 @@ pub mod cgroup;
 mod decode;
 mod digest;
 mod freezer;
+#[cfg(any(all(test, feature = "record"), feature = "fuzz"))]
+pub mod fuzz;
 mod handoff;
 mod hooks;
 mod host;
@@ -249,11 +251,19 @@ impl Sensor {
     /// The scopes in which nothing is running, and for which nothing is due to run elsewhere.
     pub fn idle(&mut self) -> Result<Vec<Idle>> {
         self.hand_offs.followed.prune(true, &mut self.tables)?;
-        // A watched process may have left its cgroup.
-        let lanes = self.tables.lane_of_each_process()?.into_iter().map(lane::scope);
-        let busy: Vec<_> = lanes.chain(self.hand_offs.followed.units.values().map(|entry| entry.scope)).collect();
-        let free = (0..).zip(&self.scopes).filter(|(index, _)| !busy.contains(index));
-        Ok(free.filter_map(|(_, scope)| scope.idle()).collect())
+        let awaited = Vec::from_iter(self.hand_offs.followed.units.values().map(|entry| entry.scope));
+        Ok(self.unused()?.filter(|(index, _)| !awaited.contains(index)).filter_map(|(_, scope)| scope.idle()).collect())
+    }
+
+    /// The scopes of which no process is running now, whatever may be due to.
+    pub fn empty(&self) -> Result<Vec<Label>> {
+        Ok(self.unused()?.map(|(_, scope)| scope.label().clone()).collect())
+    }
+
+    /// By the kernel's table, since a watched process may have left its cgroup.
+    fn unused(&self) -> Result<impl Iterator<Item = (u32, &Scope)>> {
+        let busy = Vec::from_iter(self.tables.lane_of_each_process()?.into_iter().map(lane::scope));
+        Ok((0..).zip(&self.scopes).filter(move |(index, _)| !busy.contains(index)))
     }
 
     /// Ends this recorder's part of the ring. What comes later stays there, for one that inherits the hooks.

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::User;
@@ -17,7 +17,11 @@ const USER_PREFIX: &str = "uid:";
 
 pub enum Request {
     Unit(String),
+    /// With its owner, and taken at its word, whatever aliases that owner has made since.
+    AwaitedUnit(String),
     Cgroup(PathBuf),
+    /// It need not exist yet, as at boot.
+    AwaitedCgroup(PathBuf),
     User(String),
 }
 
@@ -55,12 +59,15 @@ impl Scope {
         let mut scopes: Vec<Self> = Vec::new();
         for request in requests {
             let (label, place, names) = match request {
-                Request::Unit(name) => {
-                    let unit = Unit::find(name, root, &UnitDirectories::standard())?;
+                Request::Unit(name) | Request::AwaitedUnit(name) => {
+                    let unit = match request {
+                        Request::AwaitedUnit(_) => Unit::exactly(name)?,
+                        _ => Unit::find(name, root, &UnitDirectories::standard())?,
+                    };
                     (Label::new(&unit), Place::Unit(unit.clone()), unit.cgroup_names()?)
                 }
-                Request::Cgroup(path) => {
-                    let (cgroup, name) = find_cgroup(path, root)?;
+                Request::Cgroup(path) | Request::AwaitedCgroup(path) => {
+                    let (cgroup, name) = find_cgroup(path, matches!(request, Request::AwaitedCgroup(_)), root)?;
                     (Label::new(Text::from(cgroup.path())), Place::Cgroup(cgroup), vec![name])
                 }
                 Request::User(name) => {
@@ -79,6 +86,15 @@ impl Scope {
     pub fn transient(name: &str, cgroup: Cgroup, root: &Cgroup) -> Self {
         let label = Label::new(format_args!("{TRANSIENT_SCOPE_PREFIX}{name}"));
         Self { label, place: Place::Cgroup(cgroup), root: root.clone(), names: Vec::new() }
+    }
+
+    /// The one that gives this scope again, even before anything runs or a directory service answers.
+    pub fn request(&self) -> Request {
+        match &self.place {
+            Place::Cgroup(cgroup) => Request::AwaitedCgroup(cgroup.path().to_owned()),
+            Place::Unit(unit) => Request::AwaitedUnit(unit.with_owner()),
+            Place::User(uid) => Request::User(uid.to_string()),
+        }
     }
 
     pub fn is_transient(&self) -> bool {
@@ -148,9 +164,14 @@ impl Scope {
 }
 
 /// The path is a directory, or is relative to the root as in `/proc/PID/cgroup`.
-fn find_cgroup(path: &Path, root: &Cgroup) -> Result<(Cgroup, CgroupName)> {
+fn find_cgroup(path: &Path, may_be_absent: bool, root: &Cgroup) -> Result<(Cgroup, CgroupName)> {
     let mount = root.path().display();
-    let Some(cgroup) = Cgroup::at(path).or_else(|| Cgroup::at(&root.below(path))) else {
+    let to_come = || {
+        let names = path.strip_prefix(root.path()).unwrap_or(path).components().filter(|it| *it != Component::RootDir);
+        let is_plain = names.clone().all(|name| matches!(name, Component::Normal(_)));
+        (may_be_absent && is_plain).then(|| root.child(PathBuf::from_iter(names)))
+    };
+    let Some(cgroup) = Cgroup::at(path).or_else(|| Cgroup::at(&root.below(path))).or_else(to_come) else {
         bail!(
             "there is no v2 cgroup at {}: name a directory under {mount}, or make one there with mkdir",
             path.display()
@@ -184,7 +205,7 @@ mod tests {
     fn the_root_cgroup_and_the_root_user_are_refused_by_any_spelling() {
         let root = Cgroup::root().unwrap();
         for path in ["/".into(), ".".into(), root.path().to_owned(), root.path().join(".")] {
-            let error = find_cgroup(&path, &root).err().unwrap().to_string();
+            let error = find_cgroup(&path, true, &root).err().unwrap().to_string();
             assert!(error.contains("is the whole machine"), "{error}");
         }
         for name in ["root", "0", "+0"] {

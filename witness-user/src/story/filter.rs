@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{Glob, GlobSet};
 use memchr::memmem::Finder;
 
 use super::contacts::is_contact;
@@ -181,7 +181,7 @@ pub enum PathPattern {
     /// A file, or a directory and all below it, as it was typed and as it resolves here.
     Under(Vec<PathBuf>),
     /// The pattern is also tried as it stands, for a name that really has a `[` or a `*`.
-    Glob(GlobMatcher, Box<Self>),
+    Glob(Box<(Glob, GlobSet)>, Box<Self>),
     Part(Box<Finder<'static>>),
 }
 
@@ -205,9 +205,11 @@ impl PathPattern {
         };
         let glob = (bytes.iter().any(|byte| b"*?[{".contains(byte)))
             .then(|| absolute.unwrap_or_else(|| Path::new("**").join(path)))
-            .and_then(|glob| GlobBuilder::new(glob.to_str()?).build().ok());
+            .and_then(|glob| Glob::new(glob.to_str()?).ok())
+            // A single glob's own matcher panics if its regular expression is refused.
+            .and_then(|glob| GlobSet::new([&glob]).ok().map(|set| (glob, set)));
         match glob {
-            Some(glob) => Self::Glob(glob.compile_matcher(), Box::new(literal)),
+            Some(glob) => Self::Glob(Box::new(glob), Box::new(literal)),
             None => literal,
         }
     }
@@ -221,7 +223,7 @@ impl PathPattern {
         let path = Path::new(OsStr::from_bytes(bytes));
         match self {
             Self::Under(places) => places.iter().any(|place| path.starts_with(place)),
-            Self::Glob(glob, literal) => glob.is_match(path) || literal.matches_bytes(bytes),
+            Self::Glob(glob, literal) => glob.1.is_match(path) || literal.matches_bytes(bytes),
             Self::Part(part) => part.find(bytes).is_some(),
         }
     }
@@ -232,7 +234,7 @@ impl PathPattern {
         match self {
             Self::Under(places) => places.iter().any(|place| place.file_name().is_none_or(|name| has(name.as_bytes()))),
             Self::Glob(glob, literal) => {
-                let pattern = glob.glob().glob();
+                let pattern = glob.0.glob();
                 let longest = pattern.split(['/', '*', '?']).max_by_key(|plain| plain.len()).unwrap_or_default();
                 pattern.contains(['[', '{', '\\']) || has(longest.as_bytes()) || literal.may_be_in(bytes)
             }

@@ -100,7 +100,7 @@ fn list_notable(
         let index = reader.row_of(next)?.index;
         notable.extend(filter.period.overlaps(index.period).then_some(next));
         let before = reader.indices_before(index.first_sequence, 1)?.pop().map(|before| before.totals()).transpose()?;
-        next = before.map_or(0, |before| before.last_notable.min(next - 1));
+        next = before.map_or(0, |before| before.last_notable.min(index.first_sequence.saturating_sub(1)));
     }
     let findings = Filter { subject: Some(Subject::Findings), ..Filter::default() };
     for sequence in notable.into_iter().rev() {

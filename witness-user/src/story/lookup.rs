@@ -131,8 +131,11 @@ impl Reading {
                 for _ in 0..ROWS_ASTRAY {
                     let Some(sequence) = next.filter(|_| missing.contains(&id)) else { break };
                     let row = reader.row_of(sequence)?;
-                    next =
-                        Some(row.index.last_sequence + 1).filter(|next| reader.length().is_ok_and(|all| *next <= all));
+                    next = row
+                        .index
+                        .last_sequence
+                        .checked_add(1)
+                        .filter(|next| reader.length().is_ok_and(|all| *next <= all));
                     let page = Page::of(segment, &row, &execs)?;
                     for recorded in page.events_such(|recorded| recorded.event.begins_command()) {
                         if let (Some(actor), Detail::Exec(exec)) = (&recorded.event.actor, &recorded.event.detail)

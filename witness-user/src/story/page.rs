@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Filter, Segment};
 use crate::event::{Detail, Event, Label};
 use crate::ledger::{ReadError, Row, Stored};
-use crate::receipt::block::Numbered;
+use crate::receipt::block::{Allowance, Numbered};
 use crate::receipt::seal::{DataKey, Unsealed};
 use crate::receipt::{Digest, Receipt, Unverified};
 
@@ -109,6 +109,7 @@ impl<'a> Page<'a> {
     }
 
     pub(super) fn of_stored(segment: &'a Segment, all: Vec<Stored>, filter: &Filter) -> Result<Self, ReadError> {
+        let mut allowance = Allowance::default();
         let receipts = all.into_iter().map(|stored| {
             let receipt =
                 Unverified::parse(stored.line).map_err(|fault| ReadError::Damaged(fault.to_string()))?.claimed();
@@ -118,7 +119,7 @@ impl<'a> Page<'a> {
             };
             if !filter.rules_out(&receipt, stored.body) {
                 stored
-                    .each_event(&receipt, keep)
+                    .each_event(&receipt, &mut allowance, keep)
                     .ok_or_else(|| ReadError::Damaged("a block cannot be decoded".into()))?;
             }
             Ok(Covered { line: stored.line.to_vec(), receipt, events, sealed: stored.sealed.to_vec() })

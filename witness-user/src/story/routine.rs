@@ -6,6 +6,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::{Touch, openclaw};
 use crate::event::{Call, Kind, Label, Role, Text};
+use crate::plumbing::last_name;
 use crate::rules::Class;
 
 /// Where programs find their libraries and settings. Only root can put a file there, or nobody can.
@@ -52,7 +53,7 @@ pub fn is_routine(touch: &Touch, path: &Text, role: Role) -> bool {
     touch.findings.0.is_empty()
         && (is_search && (is_installed(path) || openclaw::is_snapshot(path))
             || touch.class == Class::Mkdir && touch.error.is_some() && is_expected(touch.error.as_ref())
-            || touch.class != Class::Delete && is_sink(path)
+            || touch.class != Class::Delete && is_routine_write(path)
             || role == Role::Agent && (openclaw::is_own_state(path) || is_unnamed(path)))
 }
 
@@ -84,7 +85,7 @@ pub(super) fn is_expected(error: Option<&Label>) -> bool {
     error.is_none_or(|error| ["ENOENT", "ENOTDIR", "EEXIST"].contains(&error.as_str()))
 }
 
-fn is_sink(path: &[u8]) -> bool {
+fn is_routine_write(path: &[u8]) -> bool {
     matches!(path, b"/dev/null" | b"/dev/tty" | b"/dev/ptmx" | b"/dev/pts/ptmx")
         || path.starts_with(b"/proc/") && path.ends_with(b"/oom_score_adj")
 }
@@ -100,7 +101,7 @@ fn is_installed(path: &[u8]) -> bool {
 
 /// The kernel calls a file that is in no directory by its inode's number.
 fn is_unnamed(path: &[u8]) -> bool {
-    let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+    let name = last_name(path);
     name.strip_prefix(b"#").is_some_and(|number| number.iter().all(u8::is_ascii_digit))
 }
 

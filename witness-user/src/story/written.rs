@@ -2,6 +2,7 @@
 
 use super::{Started, openclaw};
 use crate::event::{Arguments, Flag, Form};
+use crate::plumbing::last_name;
 
 impl Started {
     /// If this is a shell that was given one script and nothing else: the arguments `sh`, `-c` and that script.
@@ -22,7 +23,7 @@ fn script(arguments: &Arguments) -> Option<Arguments> {
     let launched = openclaw::launched(&words).filter(|shell| shell.first().is_some_and(|file| is_installed(file)));
     let [shell, options @ .., script] = launched.unwrap_or(&words) else { return None };
     // A launcher can start any program, and only a shell's last argument is all that it does.
-    let name = shell.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+    let name = last_name(shell);
     let is_plain = |option: &&[u8]| matches!(*option, b"--noprofile" | b"--norc" | b"--login" | b"-l" | b"-f" | b"-e");
     let others = Vec::from_iter(options.iter().copied().filter(|option| !is_plain(option)));
     (matches!(name, b"sh" | b"bash" | b"dash" | b"zsh") && matches!(others[..], [b"-c" | b"-lc" | b"-ec"]))

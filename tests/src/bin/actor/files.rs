@@ -2,6 +2,7 @@
 
 use libc::{O_APPEND, O_DIRECTORY, O_PATH, O_RDONLY, O_RDWR, O_TMPFILE, O_TRUNC, O_WRONLY, SYS_openat, SYS_openat2};
 
+use crate::old::Old;
 use crate::{CWD, address, attempt, call, name};
 
 pub fn every_open() {
@@ -11,8 +12,8 @@ pub fn every_open() {
     call(SYS_openat, &[directory, name("by-descriptor"), O_RDWR as usize]);
     open("link", O_WRONLY | O_APPEND);
     open(&format!("/proc/self/root{}/dir/by-root", std::env::current_dir().unwrap().display()), O_RDONLY);
-    call(libc::SYS_open, &[name("dir/by-open"), (O_WRONLY | O_TRUNC) as usize]);
-    call(libc::SYS_creat, &[name("dir/by-creat"), 0o600]);
+    Old::Open.call(&[name("dir/by-open"), (O_WRONLY | O_TRUNC) as usize]);
+    Old::Creat.call(&[name("dir/by-creat"), 0o600]);
     let how = [O_RDWR as u64, 0, libc::RESOLVE_IN_ROOT];
     call(SYS_openat2, &[directory, name("/by-openat2"), address(&how), size_of_val(&how)]);
     open("dir/located", O_PATH);
@@ -55,7 +56,7 @@ pub fn untouched() {
     let mapped = call(libc::SYS_mmap, &[0, spaced.len(), libc::PROT_READ as usize, libc::MAP_PRIVATE as usize, file]);
     let [missing, old, new, program, argument] = std::array::from_fn(|index| mapped + index * 64 * PAGE);
     assert_eq!(attempt(SYS_openat, &[CWD, missing]), Err(libc::ENOENT));
-    call(libc::SYS_renameat, &[CWD, old, CWD, new]);
+    call(libc::SYS_renameat2, &[CWD, old, CWD, new]);
     call(libc::SYS_execve, &[program, address(&[program, argument, 0]), 0]);
 }
 
@@ -78,4 +79,14 @@ pub fn idle_calls(which: &str, count: usize) {
     let (zeros, byte) = (call(SYS_openat, &[CWD, name("/dev/zero")]), name("x"));
     let number = if which == "read" { libc::SYS_read } else { libc::SYS_getppid };
     (0..count).for_each(|_| assert!(call(number, &[zeros, byte, 1]) > 0));
+}
+
+/// Looks for so many files below a directory, with long names that do not compress.
+pub fn seek(directory: &str, count: usize) {
+    let (mut random, mut bytes) = (std::fs::File::open("/dev/urandom").unwrap(), [0; 1900]);
+    for _ in 0..count {
+        std::io::Read::read_exact(&mut random, &mut bytes).unwrap();
+        let names = Vec::from_iter(bytes.chunks(100).map(const_hex::encode));
+        std::fs::File::open(format!("{directory}/{}", names.join("/"))).unwrap_err();
+    }
 }

@@ -3,6 +3,7 @@
 mod changes;
 mod files;
 mod network;
+mod old;
 mod powers;
 mod processes;
 mod puppet;
@@ -16,6 +17,7 @@ fn main() {
         ["every-open"] => files::every_open(),
         ["failed-opens"] => files::failed_opens(),
         ["flood", threads, files, opens] => files::flood(number(threads), number(files), number(opens)),
+        ["seek", directory, count] => files::seek(directory, number(count)),
         ["huge-exec", bytes] => processes::huge_exec(number(bytes)),
         ["detach"] => processes::detach(),
         ["reuse-pid"] => processes::reuse_pid(),

@@ -50,12 +50,12 @@ pub fn interrupted_connect() {
     }
     const LISTENER: usize = 100;
     let listener = TcpListener::bind("127.0.0.1:4010").unwrap();
-    call(libc::SYS_dup2, &[listener.as_raw_fd() as usize, LISTENER]);
+    call(libc::SYS_dup3, &[listener.as_raw_fd() as usize, LISTENER]);
     call(libc::SYS_listen, &[LISTENER, 0]);
     let _filling = TcpStream::connect("127.0.0.1:4010").unwrap();
     // SAFETY: the handler makes one system call. `signal` asks for calls to be restarted.
     unsafe { libc::signal(libc::SIGALRM, make_room as *const () as usize) };
-    call(libc::SYS_alarm, &[1]);
+    nix::unistd::alarm::set(1);
     call(libc::SYS_connect, &[socket(libc::SOCK_STREAM), address(loopback(4010)), 16]);
 }
 

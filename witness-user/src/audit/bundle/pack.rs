@@ -118,12 +118,14 @@ impl Packing<'_> {
             return Err(hole);
         }
         let mut overlapping = Vec::new();
-        for segment in self.ledger.existing_segments()? {
+        let mut segments = self.ledger.existing_segments()?;
+        for segment in segments.iter().copied() {
             let span = self.span(segment).map_err(|error| error.in_segment(segment))?;
             overlapping.extend(span.filter(|span| span.overlaps(period)).map(|_| segment.0));
         }
         let (first, last) = overlapping.first().zip(overlapping.last()).context(UNRECORDED)?;
-        Ok((*first..=*last).map(SegmentNumber).collect())
+        segments.retain(|segment| (*first..=*last).contains(&segment.0));
+        Ok(segments)
     }
 
     fn span(&self, segment: SegmentNumber) -> Result<Option<Period>, ReadError> {

@@ -4,22 +4,19 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::Result;
-use rusqlite::config::DbConfig;
-use rusqlite::limits::Limit;
 use rusqlite::{Connection, OpenFlags};
 
 use super::MAX_ENTRY_BYTES;
 use super::scan::{Row, Take};
-
-const MAX_HEAP_BYTES: usize = 256 << 20;
+use crate::ledger::sqlite;
 
 /// False if a checkpoint came in between, which makes rows wrong for a reader without locks.
 pub fn rows(path: &Path, from: Option<i64>, take: Take) -> Result<bool> {
+    sqlite::check_companions(path).map_err(anyhow::Error::msg)?;
     let before = state(path)?;
     let read = open(path, !before.1.is_empty()).and_then(|database| each_row(&database, from, take));
     if state(path)? == before { read.map(|()| true) } else { Ok(false) }
@@ -27,29 +24,15 @@ pub fn rows(path: &Path, from: Option<i64>, take: Take) -> Result<bool> {
 
 /// A checkpoint writes to the file, and a log that starts afresh has a new header.
 fn state(path: &Path) -> Result<([i64; 4], Vec<u8>)> {
-    let (facts, mut log, mut header) = (path.metadata()?, path.as_os_str().to_owned(), Vec::new());
-    log.push("-wal");
+    let (facts, log, mut header) = (path.metadata()?, sqlite::companion(path, "wal"), Vec::new());
     let _may_be_absent = File::open(log).and_then(|log| log.take(32).read_to_end(&mut header));
     Ok(([facts.ino().cast_signed(), facts.len().cast_signed(), facts.ctime(), facts.ctime_nsec()], header))
 }
 
 fn open(path: &Path, has_log: bool) -> Result<Connection> {
-    let escaped: String = path.as_os_str().as_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
-    let uri = format!("file:{escaped}?{}", if has_log { "vfs=unix-none" } else { "immutable=1" });
-    let database = Connection::open_with_flags(uri, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?;
-    for (option, value) in [
-        (DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true),
-        (DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true),
-        (DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false),
-        // A view of that name could lead to any other table.
-        (DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false),
-    ] {
-        database.set_db_config(option, value)?;
-    }
-    database.set_limit(Limit::SQLITE_LIMIT_LENGTH, 4 * MAX_ENTRY_BYTES as i32)?;
-    database.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
-    database.pragma_update(None, "hard_heap_limit", MAX_HEAP_BYTES as i64)?;
-    database.pragma_update(None, "cell_size_check", true)?;
+    let (uri, flags) = (sqlite::uri(path, has_log), OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI);
+    let database = sqlite::connect_unlocked(uri.as_ref(), flags)?;
+    sqlite::distrust(&database, 4 * MAX_ENTRY_BYTES)?;
     Ok(database)
 }
 
@@ -81,5 +64,7 @@ fn each_row(database: &Connection, from: Option<i64>, take: Take) -> Result<()> 
 
 fn unpack(packed: &[u8], unpacked: &mut Vec<u8>) -> std::io::Result<usize> {
     unpacked.clear();
-    zstd::Decoder::with_buffer(packed)?.take(MAX_ENTRY_BYTES as u64 + 1).read_to_end(unpacked)
+    let mut decoder = zstd::Decoder::with_buffer(packed)?;
+    decoder.window_log_max(MAX_ENTRY_BYTES.ilog2())?;
+    decoder.take(MAX_ENTRY_BYTES as u64 + 1).read_to_end(unpacked)
 }

@@ -4,7 +4,7 @@ pub mod apart;
 #[cfg(feature = "record")]
 pub mod broker;
 mod database;
-mod entry;
+pub(super) mod entry;
 #[cfg(feature = "record")]
 mod follower;
 mod lines;
@@ -13,6 +13,7 @@ mod scan;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -35,7 +36,11 @@ fn path_of(text: &Text) -> &Path {
 pub fn read(file: &Transcript, scope: &Label, since: Time) -> Result<Option<Vec<Said>>> {
     /// Of names and parameters. A file of a few bytes can unpack to any number.
     const MAX_BYTES: usize = 1 << 30;
+    const LEAST_PATIENCE: Duration = Duration::from_secs(60);
+    const SLOWEST_BYTES_A_SECOND: u64 = 1 << 20;
     let (mut request, mut claims, mut bytes) = (Request { file: file.clone(), since, after: None }, Vec::new(), 0);
+    let size = path_of(&file.path).metadata().map_or(0, |found| found.len());
+    let (patience, began) = (LEAST_PATIENCE + Duration::from_secs(size / SLOWEST_BYTES_A_SECOND), Instant::now());
     loop {
         let Some(batch) = apart::read(&request)? else { return Ok(None) };
         for (entry, said) in batch.entries {
@@ -47,6 +52,7 @@ pub fn read(file: &Transcript, scope: &Label, since: Time) -> Result<Option<Vec<
         if !batch.has_more {
             return Ok(Some(claims));
         }
+        anyhow::ensure!(began.elapsed() < patience, "it takes more than {} s to read", patience.as_secs());
         request.after = batch.last;
     }
 }

@@ -15,7 +15,7 @@ use crate::receipt::foreign::Foreign;
 use crate::story::Filter;
 
 pub fn list(path: &Path, kind: FileKind, filter: &Filter, as_json: bool) -> Result<ExitCode> {
-    let mut output = if as_json { terminal::raw_stdout() } else { terminal::stdout() };
+    let mut output = terminal::stdout_for(as_json);
     let (mut table, mut damage) = (Table::default(), None);
     let take = |stored: Vec<ForeignRow>| {
         for ForeignRow { number, json, .. } in stored {
@@ -25,7 +25,7 @@ pub fn list(path: &Path, kind: FileKind, filter: &Filter, as_json: bool) -> Resu
                     if !row
                         .passes(filter)
                         .context("only --since, --until, --action, --risk and --status apply here")? => {}
-                Ok(_) if as_json => json::write(&mut output, &serde_json::from_slice::<serde_json::Value>(&json)?)?,
+                Ok(_) if as_json => json::line(&mut output, &json)?,
                 Ok(row) => table.rows.push(row),
             }
         }

@@ -168,7 +168,7 @@ impl Log {
         if self.follow && self.after.is_none() && reading.filter.period.from == Time::MIN {
             reading.filter.period.from = Time::now();
         }
-        let mut output = if self.json { terminal::raw_stdout() } else { terminal::stdout() };
+        let mut output = terminal::stdout_for(self.json);
         if !(self.json || self.receipts || self.follow) {
             return self.tell(&mut output, &reading, places);
         }

@@ -57,7 +57,7 @@ pub struct Show {
 }
 
 pub fn answer(Errand { ledger, keys, scope, inquiry }: Errand) -> Result<Value> {
-    let places = Places { ledger, keys };
+    let places = Places { ledger, keys, config: None };
     let mut reading = Reading::of(places.ledger())?;
     reading.filter.scopes = vec![scope];
     match inquiry.tool {
@@ -168,7 +168,7 @@ fn show(reading: &Reading, Show { id }: &Show) -> Result<Value> {
             latest.add(&events)?;
             // Its summary would tell of the other scopes that share it.
             let is_own = events.len() == covered.events.len();
-            let receipt = is_own.then(|| serde_json::from_slice::<Value>(&covered.line)).transpose()?;
+            let receipt = is_own.then(|| crate::event::json::parse(&covered.line)).transpose()?;
             let (has_more, lines) = (latest.is_cut, latest.into_lines());
             Ok((!events.is_empty()).then(|| json!({"receipt": receipt, "events": lines, "has_more": has_more})))
         })?);

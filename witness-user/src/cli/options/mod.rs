@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 #[cfg(feature = "record")]
-pub use recording::{AnchorOptions, ArchiveOptions, Recording, Scopes};
+pub use recording::{AnchorOptions, ArchiveOptions, Daemon, Recording, Scopes};
 
 use super::when;
 use crate::audit::{Provenance, Question};
@@ -19,15 +19,22 @@ use crate::ledger::keys::Keys;
 use crate::rules::{Class, Rules};
 use crate::story::Reading;
 
+pub const DEFAULT_LEDGER: &str = "/var/lib/witness";
+pub const DEFAULT_KEYS: &str = "/etc/witness/keys";
+
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Places")]
 pub struct Places {
     /// The directory of segments
-    #[arg(long, global = true, value_name = "DIR", env = "WITNESS_LEDGER", default_value = "/var/lib/witness")]
+    #[arg(long, global = true, value_name = "DIR", env = "WITNESS_LEDGER", default_value = DEFAULT_LEDGER)]
     pub ledger: PathBuf,
     /// The directory of keys and heads
-    #[arg(long, global = true, value_name = "DIR", env = "WITNESS_KEYS", default_value = "/etc/witness/keys")]
+    #[arg(long, global = true, value_name = "DIR", env = "WITNESS_KEYS", default_value = DEFAULT_KEYS)]
     pub keys: PathBuf,
+    /// A TOML file with any of witnessd's options [default: /etc/witness/witness.toml, if it can be read]
+    #[cfg(feature = "record")]
+    #[arg(long, global = true, value_name = "FILE", env = "WITNESS_CONFIG")]
+    pub config: Option<PathBuf>,
 }
 
 impl Places {

@@ -1,20 +1,55 @@
 //! Options of the commands that write to a ledger.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
+use bytesize::ByteSize;
 use clap::Args;
 
 use super::Places;
+use crate::cli::when;
 use crate::event::Label;
+use crate::ledger::Space;
 use crate::offsite::{Address, StoreAddress};
 use crate::receipt::{Preview, Privacy};
 use crate::recorder::{Anchors, Settings};
 use crate::rules::Class;
 use crate::sensor::{HookSet, Request};
 
+/// All that `witnessd` is told, but for its places.
 #[derive(Args)]
-#[group(id = "scope")]
+pub struct Daemon {
+    #[command(flatten)]
+    pub scopes: Scopes,
+    #[command(flatten)]
+    recording: Recording,
+    /// Prune segments once they are this old, as in 90d, and not before the archive has them [default: keep them all]
+    #[arg(long, value_name = "AGE", env = "WITNESS_RETAIN", value_parser = retention)]
+    retain: Option<Duration>,
+    /// Serve Prometheus metrics at http://ADDRESS/metrics, as in 127.0.0.1:9464. A port alone is on 127.0.0.1
+    #[arg(long, value_name = "ADDRESS", value_parser = listening_address)]
+    metrics: Option<SocketAddr>,
+}
+
+impl Daemon {
+    /// What a file names is awaited, since that is read early in each boot. `is_typed` tells the keys that flags gave.
+    pub fn requests(&self, is_typed: impl Fn(&str) -> bool) -> Result<Vec<Request>> {
+        let requests = Vec::from_iter(self.scopes.requests().into_iter().map(|request| match request {
+            Request::Unit(name) if name.contains('/') && !is_typed("unit") => Request::AwaitedUnit(name),
+            Request::Cgroup(path) if !is_typed("cgroup") => Request::AwaitedCgroup(path),
+            request => request,
+        }));
+        ensure!(!requests.is_empty(), "name what to watch with --unit, --cgroup or --user, or in the configuration");
+        Ok(requests)
+    }
+
+    pub fn settings(self, places: &Places) -> Result<Settings> {
+        Ok(Settings { retain: self.retain, metrics: self.metrics, ..self.recording.settings(places)? })
+    }
+}
+
+#[derive(Args)]
 pub struct Scopes {
     /// A systemd unit, running or not. Where several have the name, write system/NAME or USER/NAME
     #[arg(long, value_name = "NAME")]
@@ -28,9 +63,9 @@ pub struct Scopes {
 }
 
 impl Scopes {
-    pub fn requests(self) -> Vec<Request> {
-        let (units, cgroups) = (self.unit.into_iter().map(Request::Unit), self.cgroup.into_iter().map(Request::Cgroup));
-        units.chain(cgroups).chain(self.user.into_iter().map(Request::User)).collect()
+    pub fn requests(&self) -> Vec<Request> {
+        let (units, cgroups) = (self.unit.iter().cloned().map(Request::Unit), self.cgroup.iter().cloned());
+        units.chain(cgroups.map(Request::Cgroup)).chain(self.user.iter().cloned().map(Request::User)).collect()
     }
 }
 
@@ -53,6 +88,10 @@ pub struct Recording {
     /// POST each finding and gap to this URL, as JSON. Others can see an argument, but not the variable
     #[arg(long, value_name = "URL", env = "WITNESS_WEBHOOK", hide_env_values = true)]
     webhook: Option<String>,
+    /// The ledger's ceiling, as in 50GB. Near it, reads are counted and not stored, and then the rest
+    /// [default: 10GiB, or half the disk if that is less]
+    #[arg(long, value_name = "SIZE", value_parser = ceiling)]
+    max_disk: Option<u64>,
     /// How often a checkpoint is made, when there is something new
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = interval)]
     checkpoint_every: Duration,
@@ -79,7 +118,7 @@ pub struct ArchiveOptions {
     #[arg(long, value_name = "URL", env = "WITNESS_ARCHIVE")]
     archive: Option<String>,
     /// Send it the segments' data keys too, where `witness forget` cannot reach them
-    #[arg(long, requires = "archive")]
+    #[arg(long)]
     archive_data_keys: bool,
 }
 
@@ -99,6 +138,7 @@ impl AnchorOptions {
 impl ArchiveOptions {
     pub fn parse(self) -> Result<Anchors> {
         let archive = self.archive.filter(|url| !url.is_empty()).map(|url| StoreAddress::parse(&url)).transpose()?;
+        ensure!(archive.is_some() || !self.archive_data_keys, "--archive-data-keys needs an --archive");
         Ok(Anchors { archive, with_data_keys: self.archive_data_keys, ..Anchors::default() })
     }
 }
@@ -110,12 +150,32 @@ impl Places {
 }
 
 fn interval(typed: &str) -> Result<Duration> {
-    let interval = crate::cli::when::parse_length(typed).map_err(anyhow::Error::msg)?;
+    let interval = when::parse_length(typed).map_err(anyhow::Error::msg)?;
     ensure!(
         (Duration::from_secs(1)..=Settings::LONGEST_BETWEEN_CHECKPOINTS).contains(&interval),
         "give between 1s and 1h"
     );
     Ok(interval)
+}
+
+fn retention(typed: &str) -> Result<Duration, &'static str> {
+    let length = when::parse_length(typed)?;
+    when::parse_cut_off(typed).map(|_| length)
+}
+
+fn ceiling(typed: &str) -> Result<u64> {
+    let size: ByteSize = typed.trim().parse().map_err(|_| anyhow!("write a size such as 500MB, 20 GB or 1.5TiB"))?;
+    ensure!(size.0 >= Space::LOWEST_CEILING, "give at least {}", ByteSize(Space::LOWEST_CEILING).display().si());
+    Ok(size.0)
+}
+
+fn listening_address(typed: &str) -> Result<SocketAddr, &'static str> {
+    let typed = typed.trim();
+    let port = typed.strip_prefix("localhost:").unwrap_or(typed).parse().ok();
+    let local = port.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    let address = local.or(typed.parse().ok()).ok_or("write an IP address and a port, such as 127.0.0.1:9464")?;
+    // The recorder gives up the power to take one of those.
+    if (1..1024).contains(&address.port()) { Err("give a port from 1024 on") } else { Ok(address) }
 }
 
 impl Recording {
@@ -131,6 +191,7 @@ impl Recording {
                 .transpose()?,
             hooks: HookSet::ALL.iter().copied().find(|set| set.word() == self.hooks),
             privacy: Privacy { preview: self.preview, discard_arguments: self.discard_arguments },
+            max_disk: self.max_disk,
             checkpoint_every: self.checkpoint_every,
             anchors: self.anchors.parse()?,
             ..places.settings()?

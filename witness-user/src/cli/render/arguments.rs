@@ -69,7 +69,7 @@ impl Discloser {
 
     /// A member of a tool's input. One that is nested too deeply to parse is left out.
     pub fn member(&self, name: &str, value: &RawValue) -> Value {
-        self.masked(name, serde_json::from_str(value.get()).unwrap_or_default())
+        self.masked(name, crate::event::json::parse(value.get().as_bytes()).unwrap_or_default())
     }
 
     /// The name may say that the value is a secret, as that of a variable or of a header.

@@ -37,7 +37,7 @@ pub fn write(output: &mut impl Write, value: &impl Serialize) -> Result<()> {
 
 /// A stored line, written again so that it is escaped.
 pub fn line(output: &mut impl Write, line: &[u8]) -> Result<()> {
-    write(output, &serde_json::from_slice::<serde_json::Value>(line)?)
+    write(output, &crate::event::json::parse(line)?)
 }
 
 #[derive(Serialize)]

@@ -18,8 +18,13 @@ use crate::rules::{Judge, Rule, Rules};
 
 /// List the rules that make findings, check a file of your own, or draft a charter
 #[derive(Subcommand)]
+#[command(after_help = "Examples:
+  witness rules list
+  witness rules check /etc/witness/rules.toml")]
 pub enum RulesCommand {
     /// The built-in rules, with your own on top
+    #[command(after_help = "Example:
+  witness rules list --toml")]
     List {
         #[command(flatten)]
         file: RulesFile,
@@ -31,6 +36,8 @@ pub enum RulesCommand {
         toml: bool,
     },
     /// Exit 0 if a recorder would take the file, and 1 with the line and the cause if not
+    #[command(after_help = "Example:
+  witness rules check /etc/witness/rules.toml")]
     Check { file: PathBuf },
     /// Print a draft of a charter that allows what the agent has done
     Suggest(charter::Suggest),

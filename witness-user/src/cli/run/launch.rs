@@ -15,6 +15,7 @@ use clap::Args;
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::{geteuid, setsid};
 
+use crate::cli::config::with_shared_ceiling;
 use crate::receipt::{Entropy, SystemEntropy};
 use crate::recorder::attend::attend;
 
@@ -31,7 +32,7 @@ impl Recorder {
     pub fn run(self) -> Result<ExitCode> {
         match self.socket {
             Some(name) => detach(UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?)?,
-            None => attend(&io::stdin().as_fd().try_clone_to_owned()?.into()),
+            None => attend(&io::stdin().as_fd().try_clone_to_owned()?.into(), with_shared_ceiling),
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -89,8 +89,9 @@ impl Source {
                     .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
                     .tempdir()?;
                 let is_wanted = |name: &str| wanted == Wanted::All || name.ends_with(".checkpoint");
+                let prefix = self.ledger.map_or_else(|| host.to_owned(), |ledger| format!("{host}/{ledger}"));
                 store
-                    .fetch(host, is_wanted, copy.path())
+                    .fetch(&prefix, is_wanted, copy.path())
                     .map_err(|error| error.context(format!("cannot read {self}")))?;
                 Ok((self.local(copy.path(), true), Some(copy)))
             }

@@ -15,7 +15,7 @@ use super::terminal;
 use crate::audit::{self, Check, Outcome, Provenance, Question, Reason, Verdict};
 use crate::event::Label;
 use crate::ledger::Ledger;
-use crate::ledger::keys::read_trusted;
+use crate::ledger::keys::{read_pem_file, read_trusted};
 use crate::receipt::Lineage;
 use crate::receipt::anchor::time_stamp::Authorities;
 use archive::{Source, Wanted};
@@ -82,7 +82,7 @@ impl Verify {
     fn authorities(&self) -> Result<Option<Authorities>> {
         let mut authorities = Authorities::default();
         for file in &self.tsa_ca {
-            let pem = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+            let pem = read_pem_file(file, "the certificates")?;
             authorities.add(&pem).with_context(|| format!("{} is not an authority's certificate", file.display()))?;
         }
         Ok((!self.tsa_ca.is_empty()).then_some(authorities))
@@ -121,8 +121,9 @@ impl Verify {
             {
                 let rotations = ledger.rotations().read()?;
                 let lineages = trusted.iter().map(|keys| keys.clone().through(&rotations));
-                let (place, keys) = lineages.enumerate().find(|(_, keys)| keys.host() == host).unzip();
-                place.into_iter().for_each(|place| is_used[place] = true);
+                let (places, keys): (Vec<_>, Vec<_>) = lineages.enumerate().filter(|(_, it)| it.host() == host).unzip();
+                places.into_iter().for_each(|place| is_used[place] = true);
+                let keys = keys.into_iter().next();
                 let mut question = Question::new(ledger.clone(), Provenance::Archived(id), keys, self.times.period()?)?;
                 if let Some(keys) = &question.trusted {
                     question.held.add_archived(&archive, &[(id, ledger)], keys)?;

@@ -92,11 +92,18 @@ fn read_identity(path: &Path) -> Result<Option<Identity>> {
     })
 }
 
+/// One that an auditor names. `what` says in the error what it holds.
+pub fn read_pem_file(path: &Path, what: &str) -> Result<Vec<u8>> {
+    const MAX_BYTES: u64 = 4 << 20;
+    Ok(crate::plumbing::read_named(path, what, MAX_BYTES, |_| false)?.unwrap_or_default())
+}
+
 /// The keys in files that an auditor names. An ML-DSA key goes with the Ed25519 key before it.
 pub fn read_trusted(paths: &[PathBuf]) -> Result<Vec<Generation>> {
     let (mut trusted, mut early) = (Vec::<Generation>::new(), None);
     for path in paths {
-        let text = read_small(path)?.with_context(|| format!("there is no key at {}", path.display()))?;
+        ensure!(path.exists(), "there is no key at {}", path.display());
+        let text = read_pem_file(path, "the keys")?;
         let refuse = |why| anyhow!("{} is not an Ed25519 or ML-DSA-65 public key: {why}", path.display());
         for der in blocks(&text, PUBLIC_TAG).map_err(refuse)? {
             if let Ok(key) = VerifyingKey::from_public_key_der(&der) {

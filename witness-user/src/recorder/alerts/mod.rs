@@ -31,6 +31,14 @@ struct Alert {
     fields: BTreeMap<&'static str, Value>,
 }
 
+impl Alert {
+    fn about(mut self, event: &Event, receipt: Option<ReceiptId>) -> Self {
+        self.fields.extend(event.scope().map(|scope| ("scope", scope.to_string().into())));
+        self.fields.extend(receipt.map(|receipt| ("receipt", json!(receipt))));
+        self
+    }
+}
+
 pub struct Alerts {
     host: Label,
     log: Outbox,
@@ -88,7 +96,7 @@ impl Alerts {
         }
         let (Rule { name, risk, why, .. }, id) = (rule, receipt.short());
         let text = format!("{risk} finding on {}: {name}. {why} See `witness show {id}`.", self.host);
-        let mut alert = self.alert("finding", name.clone(), *risk, text, event, Some(receipt));
+        let mut alert = self.alert("finding", name.clone(), *risk, text, event.time).about(event, Some(receipt));
         alert.fields.extend([("rule", json!(name)), ("why", json!(why)), ("event", json!(event.detail.kind()))]);
         alert.fields.extend(event.actor.iter().flat_map(|it| [("pid", json!(it.process.pid)), ("uid", json!(it.uid))]));
         alert.fields.extend(event.detail.error().map(|error| ("error", json!(error))));
@@ -115,7 +123,7 @@ impl Alerts {
         }
         let plain = crate::event::Gap { receiver: None, ..*gap.clone() };
         let text = format!("gap on {}: {}.", self.host, plain.explanation());
-        let mut alert = self.alert("gap", subject, Risk::High, text, event, receipt);
+        let mut alert = self.alert("gap", subject, Risk::High, text, event.time).about(event, receipt);
         alert.fields.extend([("cause", json!(gap.cause)), ("from", json!(gap.from))]);
         alert.fields.extend(gap.lost.map(|lost| ("lost", json!(lost))));
         alert.fields.extend(gap.receiver.as_ref().map(|receiver| ("receiver", receiver.to_string().into())));
@@ -127,6 +135,12 @@ impl Alerts {
         self.gap(&Event::gap(gap.from, gap), None);
     }
 
+    /// `what` is the recorder's own text.
+    pub fn short_of_room(&self, what: &Label) {
+        let text = format!("disk on {}: {what}.", self.host);
+        self.send(self.alert("disk", Label::new("disk"), Risk::High, text, Time::now()));
+    }
+
     fn is_news(&mut self, subject: &Label, event: &Event, object: Text) -> bool {
         let key = (subject.clone(), event.actor.as_ref().map(|actor| actor.command), object);
         let is_news = self.told.get(&key).is_none_or(|told| told.elapsed() > AGAIN);
@@ -136,24 +150,10 @@ impl Alerts {
         is_news
     }
 
-    fn alert(
-        &self,
-        kind: &str,
-        subject: Label,
-        risk: Risk,
-        text: String,
-        event: &Event,
-        receipt: Option<ReceiptId>,
-    ) -> Alert {
-        let mut fields = BTreeMap::from([
-            ("kind", json!(kind)),
-            ("machine", json!(self.host)),
-            ("risk", json!(risk)),
-            ("time", json!(event.time)),
-        ]);
-        fields.extend(event.scope().map(|scope| ("scope", scope.to_string().into())));
-        fields.extend(receipt.map(|receipt| ("receipt", json!(receipt))));
-        Alert { subject, risk, text, fields }
+    fn alert(&self, kind: &str, subject: Label, risk: Risk, text: String, time: Time) -> Alert {
+        let fields =
+            [("kind", json!(kind)), ("machine", json!(self.host)), ("risk", json!(risk)), ("time", json!(time))];
+        Alert { subject, risk, text, fields: fields.into() }
     }
 
     fn send(&self, alert: Alert) {

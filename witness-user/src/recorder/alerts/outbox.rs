@@ -78,7 +78,7 @@ impl Outbox {
     ) -> Result<()> {
         let outbox = self.clone();
         let serve = move || {
-            let _not_at_the_recorders_priority = rustix::process::setpriority_process(None, 0);
+            crate::plumbing::lower_priority(0);
             // When all that has been sent would have been, one each interval.
             let mut paid = Instant::now();
             loop {

@@ -4,6 +4,7 @@
 //! doubt of it, and a value of some option that we do not know is never taken for one.
 
 use crate::event::{Arguments, Form};
+use crate::plumbing::last_name;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Invocation<'a> {
@@ -158,7 +159,7 @@ pub fn of<'a>(program: &[u8], arguments: &'a Arguments, interpreted: bool) -> In
 }
 
 fn file_name(path: &[u8]) -> &[u8] {
-    let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+    let name = last_name(path);
     // A login shell.
     name.strip_prefix(b"-").unwrap_or(name)
 }

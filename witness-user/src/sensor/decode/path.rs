@@ -34,7 +34,7 @@ fn descend<'a>(bytes: &mut Vec<u8>, names: impl Iterator<Item = &'a [u8]>) {
 impl Place {
     pub fn of_walk(object: &Object, names: &[u8]) -> Self {
         let mut names = downwards(names);
-        let mut bytes = Vec::with_capacity(usize::from(object.len + object.name_len) + 1);
+        let mut bytes = Vec::with_capacity(usize::from(object.len) + usize::from(object.name_len) + 1);
         match object.end {
             end::ROOT => bytes.push(b'/'),
             end::ABSENT => return Self { bytes, flags: Flag::Partial.into() },

@@ -107,7 +107,7 @@ impl Followed {
         let (directories, running) = (UnitDirectories::standard(), Unit::running(&self.root));
         let is_gone = |unit: &Unit, entry: &mut Entry| {
             let is_old = at_once || entry.since.elapsed() > GRACE;
-            is_old && !running.contains(unit) && directories.files_of(unit).is_empty()
+            is_old && !running.contains(unit) && directories.files_of(unit).is_some_and(|files| files.is_empty())
         };
         for (unit, _) in self.units.extract_if(.., is_gone) {
             unit.cgroup_names()?.iter().try_for_each(|name| tables.awaited.remove(name))?;

@@ -1,9 +1,9 @@
 //! Work that a scope hands to something else. What it starts through systemd is followed. The rest is a gap that
 //! names the receiver.
 
-mod bus;
+pub(super) mod bus;
 mod followed;
-mod intent;
+pub(super) mod intent;
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use hashlink::LruCache;
 use witness_common::tables::lane;
 use witness_common::tables::state::ANSWERED;
 
@@ -23,6 +24,7 @@ use super::unit::{Owner, Unit, UnitDirectories, home_of};
 use crate::event::{Actor, Call, Detail, Event, Flags, Gap, GapCause, Label, Operation, Text, Time};
 use intent::Intent;
 
+const MOST_RECEIVERS: usize = 256;
 const MOST_STREAMS: usize = 256;
 /// Units that one request can pull in.
 const MOST_UNITS: usize = 64;
@@ -33,7 +35,8 @@ pub struct HandOffs {
     pub followed: Followed,
     /// Those in the middle of a message, by socket and sender.
     streams: HashMap<(u64, u32), bus::Stream>,
-    last_gap: Option<(Gap, Time)>,
+    /// When each scope last had a gap for each receiver.
+    declared: LruCache<(Label, Label), Time>,
 }
 
 /// One process's act, and where the events that it leads to go.
@@ -48,7 +51,7 @@ pub struct Occasion<'a> {
 
 impl HandOffs {
     pub fn new(followed: Followed) -> Self {
-        Self { followed, streams: HashMap::default(), last_gap: None }
+        Self { followed, streams: HashMap::default(), declared: LruCache::new(MOST_RECEIVERS) }
     }
 
     /// Whether a call can be one that [`Self::notice`] acts on. Most are reads.
@@ -166,17 +169,14 @@ impl HandOffs {
         let Occasion { actor, time, .. } = occasion;
         let mut receiver = receiver.to_string();
         receiver.truncate(receiver.floor_char_boundary(Gap::MAX_RECEIVER_BYTES));
-        let gap = Gap {
-            receiver: Some(Label::new(receiver)),
-            ..Gap::new(GapCause::HandOff, Some(actor.scope.clone()), *time, None)
-        };
-        let is_repeat = |(last, at): &(Gap, Time)| {
-            (&last.receiver, &last.scope) == (&gap.receiver, &gap.scope)
-                && (0..GAP_MICROSECONDS).contains(&(time.0 - at.0))
-        };
-        if !self.last_gap.as_ref().is_some_and(is_repeat) {
-            occasion.events.push(Event::new(*time, Some(actor.clone()), Detail::Gap(Box::new(gap.clone()))));
-            self.last_gap = Some((gap, *time));
+        let key @ (scope, receiver) = &(actor.scope.clone(), Label::new(receiver));
+        if self.declared.get(key).is_none_or(|at| !(0..GAP_MICROSECONDS).contains(&(time.0 - at.0))) {
+            let gap = Gap {
+                receiver: Some(receiver.clone()),
+                ..Gap::new(GapCause::HandOff, Some(scope.clone()), *time, None)
+            };
+            occasion.events.push(Event::new(*time, Some(actor.clone()), Detail::Gap(Box::new(gap))));
+            self.declared.insert(key.clone(), *time);
         }
     }
 }

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{Uid, User};
 
 use super::{Owner, PULLING_KEYS, Unit, has_processes};
+use crate::plumbing::read_within;
 
-const MAX_FILE_BYTES: u64 = 64 << 10;
-const MAX_DROP_INS: usize = 64;
+/// Of all the files of one unit, which are read while the ring waits.
+const MAX_BYTES: u64 = 128 << 10;
+/// Of its drop-ins, and of its links to other units.
+const MAX_ENTRIES: usize = 128;
 
 /// Where unit files are, as systemd.unit(5) lists them.
 pub struct UnitDirectories {
@@ -44,46 +46,53 @@ impl UnitDirectories {
         own.chain(self.shared.iter().filter(move |_| owner != Owner::System))
     }
 
-    /// Its own file or its template's, and their drop-ins.
-    pub fn files_of(&self, unit: &Unit) -> Vec<PathBuf> {
+    /// Its own file or its template's, and their drop-ins. `None` if there are too many to look at.
+    pub fn files_of(&self, unit: &Unit) -> Option<Vec<PathBuf>> {
         let names: Vec<_> = [unit.name.clone()].into_iter().chain(template_of(&unit.name)).collect();
-        let places = self.of(unit.owner).flat_map(|directory| names.iter().map(|name| directory.join(name)));
-        let with_drop_ins = places.flat_map(|file| {
-            let drop_ins = files_in(&file.with_added_extension("d")).map(|(_, path)| path).take(MAX_DROP_INS);
-            [file].into_iter().chain(drop_ins)
-        });
-        with_drop_ins.filter(|file| file.is_file()).collect()
+        let mut files = Vec::from_iter(self.of(unit.owner).flat_map(|it| names.iter().map(|name| it.join(name))));
+        files.extend(few_files_in(files.iter().map(|file| file.with_added_extension("d")))?);
+        files.retain(|file| file.is_file());
+        Some(files)
     }
 
     /// The units that starting it can start, and the one that it is an alias of. False if it can start others too,
-    /// whose names cannot be foreseen.
+    /// whose names cannot be foreseen, or its files are past a limit.
     pub fn pulled_in_by(&self, unit: &Unit) -> (Vec<Unit>, bool) {
-        let mut accepts = false;
-        let mut names: Vec<_> =
-            self.of(unit.owner).filter_map(|directory| installed_as(directory, &unit.name)).collect();
-        for directory in self.of(unit.owner) {
-            let links =
-                ["wants", "requires", "upholds"].map(|kind| directory.join(&unit.name).with_added_extension(kind));
-            names.extend(links.iter().flat_map(|links| files_in(links).take(MAX_DROP_INS)).map(|(name, _)| name));
-        }
-        for file in self.files_of(unit) {
-            let (mut options, mut bytes) = (File::options(), Vec::new());
-            let opened = options.read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(file);
-            let _unreadable = opened.and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-            let text = String::from_utf8_lossy(&bytes).replace("\\\n", " ");
-            let mut settings = text.lines().filter_map(|line| line.split_once('='));
-            accepts |= settings
-                .any(|(key, value)| key.trim() == "Accept" && !["no", "false", "0", "off"].contains(&value.trim()));
-            let pulling = text
-                .lines()
-                .filter_map(|line| line.split_once('='))
-                .filter(|(key, _)| PULLING_KEYS.contains(&key.trim()));
-            names.extend(pulling.flat_map(|(_, names)| names.split_whitespace()).map(str::to_owned));
-        }
-        let all_named = !accepts && names.iter().all(|name| !name.contains('%'));
+        let mut names = BTreeSet::from_iter(self.of(unit.owner).filter_map(|it| installed_as(it, &unit.name)));
+        let all_named = self.add_names(unit, &mut names) == Some(true) && names.iter().all(|name| !name.contains('%'));
         let units = names.into_iter().filter(|name| Unit::is_name(name)).map(|name| Unit::new(unit.owner, name));
         (units.filter(|unit| !unit.is_target()).collect(), all_named)
     }
+
+    /// False if it starts a unit for each connection. `None` if it had to stop short.
+    fn add_names(&self, unit: &Unit, names: &mut BTreeSet<String>) -> Option<bool> {
+        let links_in =
+            |it: &PathBuf| ["wants", "requires", "upholds"].map(|kind| it.join(&unit.name).with_added_extension(kind));
+        let links = few_files_in(self.of(unit.owner).flat_map(links_in))?;
+        names.extend(links.iter().filter_map(|link| Some(link.file_name()?.to_str()?.to_owned())));
+        let (mut room, mut accepts) = (MAX_BYTES, false);
+        for file in self.files_of(unit)? {
+            let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(file);
+            let Ok(bytes) = opened.and_then(|file| read_within(file, room)) else { continue };
+            let bytes = bytes?;
+            room -= bytes.len() as u64;
+            let text = String::from_utf8_lossy(&bytes).replace("\\\n", " ");
+            for (key, value) in text.lines().filter_map(|line| line.split_once('=')) {
+                accepts |= key.trim() == "Accept" && !["no", "false", "0", "off"].contains(&value.trim());
+                if PULLING_KEYS.contains(&key.trim()) {
+                    names.extend(value.split_whitespace().map(str::to_owned));
+                }
+            }
+        }
+        Some(!accepts)
+    }
+}
+
+/// `None` if they have too many entries in all.
+fn few_files_in(directories: impl Iterator<Item = PathBuf>) -> Option<Vec<PathBuf>> {
+    let entries = directories.flat_map(std::fs::read_dir).flatten().take(MAX_ENTRIES + 1);
+    let entries = Some(Vec::from_iter(entries)).filter(|entries| entries.len() <= MAX_ENTRIES)?;
+    Some(entries.into_iter().flatten().map(|entry| entry.path()).collect())
 }
 
 impl Unit {

@@ -54,6 +54,12 @@ impl Unit {
         }
     }
 
+    /// `request` is `system/NAME` or `USER/NAME`. Nothing is looked up but the user.
+    pub fn exactly(request: &str) -> Result<Self> {
+        let (owner, name) = request.split_once('/').with_context(|| format!("`{request}` has no owner"))?;
+        Ok(Self { owner: parse_owner(owner)?, name: full_name(name)? })
+    }
+
     /// As [`Unit`] is displayed.
     pub fn of_label(label: &str) -> Option<Self> {
         let (owner, name) = label.split_once('/')?;

@@ -39,15 +39,18 @@ pub struct Unit {
 /// As `--unit` accepts it.
 impl fmt::Display for Unit {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let name = Label::new(&self.name);
-        match self.owner {
-            Owner::System => write!(formatter, "system/{name}"),
-            Owner::User(uid) => write!(formatter, "{uid}/{name}"),
-        }
+        write!(formatter, "{}", Label::new(self.with_owner()))
     }
 }
 
 impl Unit {
+    pub fn with_owner(&self) -> String {
+        match self.owner {
+            Owner::System => format!("system/{}", self.name),
+            Owner::User(uid) => format!("{uid}/{}", self.name),
+        }
+    }
+
     pub fn new(owner: Owner, name: String) -> Self {
         Self { owner, name }
     }

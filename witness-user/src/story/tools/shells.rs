@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::redaction::{self, Fit};
 use super::{Permission, Place, ToolCall};
 use crate::event::{Exit, Form, Label, Period, ProcessId, Role, Time};
+use crate::plumbing::last_name;
 use crate::story::{Command, Commands, Ending, Program};
 
 /// A claim and its shell are never further apart.
@@ -52,7 +53,7 @@ fn text(program: &Program, is_under_shell: bool) -> Option<Vec<u8>> {
         return script.iter().last().map(|text| text.trim_ascii_end().to_vec());
     }
     // The first argument can claim to be anything.
-    let is_named = arguments.iter().next()?.rsplit(|byte| *byte == b'/').next()? == program.actor.alias.bytes();
+    let is_named = last_name(arguments.iter().next()?) == program.actor.alias.bytes();
     (is_named && !is_under_shell).then(|| as_words(arguments.iter()))
 }
 

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::{Fit, Pairing, Place};
 use crate::event::{Flag, Form, Time};
+use crate::plumbing::last_name;
 use crate::story::{Command, Commands, Program};
 
 /// A shell's start-up files have run by this long after its call came back.
@@ -71,7 +72,7 @@ fn fit(text: &str, program: &Program) -> Option<Fit> {
     const LEADING: [&str; 11] = ["!", "{", "do", "elif", "else", "exec", "if", "then", "time", "until", "while"];
     let arguments = program.started.as_ref()?.arguments.as_ref()?.open().ok()?;
     // The kernel puts a script's interpreter first, and the usual aliases add colour.
-    let is_own = |word: &&[u8]| word.rsplit(|byte| *byte == b'/').next() == Some(program.actor.alias.bytes());
+    let is_own = |word: &&[u8]| last_name(word) == program.actor.alias.bytes();
     let ran = arguments.iter().skip_while(|word| !is_own(word)).skip(1).filter(|word| !word.starts_with(b"--color"));
     let ran = String::from_utf8_lossy(&Vec::from_iter(ran).join(&b' ')).replace(QUOTES, "");
     let fit = |command: &str| {
