@@ -128,7 +128,8 @@ fn pages_that_share_their_children() {
 fn totals_that_lead_through_a_row_of_endless_receipts() {
     let rig = rig_of("0.1.0");
     let totals = |notable: u64| {
-        let totals = witness::ledger::Totals { last_notable: notable, ..Default::default() };
+        let period = Some(witness::event::Period::ALWAYS);
+        let totals = witness::ledger::Totals { last_notable: notable, period, ..Default::default() };
         const_hex::encode(totals.encode())
     };
     let (far, last) = (1u64 << 62, "(SELECT max(last_sequence) FROM batches)");

@@ -18,6 +18,7 @@ else
     cp "$root/usr/share/base-passwd/passwd.master" "$root/etc/passwd"
     cp "$root/usr/share/base-passwd/group.master" "$root/etc/group"
     mkdir -p "$root/mnt" "$root/usr/local/bin"
+    for modules in "$root"/lib/modules/*; do depmod --basedir "$root" "${modules##*/}"; done
     systemd-sysusers --root "$root"
     tr -d - < /proc/sys/kernel/random/uuid > "$root/etc/machine-id"
 fi

@@ -15,7 +15,7 @@ pub struct Guest {
     /// Debian's build of this kernel; by default both
     #[arg(long, value_parser = KERNELS)]
     kernel: Option<String>,
-    /// The machine to emulate. On any but this one's, only the quick tests are run
+    /// The machine to emulate. Any but this one's has one boot, with no floods
     #[arg(long, value_enum, default_value_t = Architecture::OWN)]
     arch: Architecture,
     /// Leave out what is too slow for CI
@@ -73,8 +73,11 @@ const STAGES: [Stage; 9] = [
 ];
 
 /// Its image has no users' sessions, and no host of its kind has run the rest.
-const FOREIGN_STAGE: Stage =
-    stage("WITNESS_HOOKS=syscalls deps/kernel --skip loss:: @ && deps/guest --test-threads=1 setup::", None);
+const FOREIGN_STAGE: Stage = stage(
+    "WITNESS_HOOKS=syscalls deps/kernel --skip loss:: @ && WITNESS_HOOKS=functions deps/kernel --test-threads=1 % @ \
+     && deps/guest --test-threads=1 setup::",
+    None,
+);
 
 impl Guest {
     pub fn for_tests(all: bool) -> Self {
@@ -84,7 +87,7 @@ impl Guest {
 
     /// Function hooks came to arm64 in 6.4.
     pub fn for_arm64() -> Self {
-        Self { kernel: Some(KERNELS[1].to_owned()), arch: Architecture::Arm64, ..Self::for_tests(true) }
+        Self { kernel: Some(KERNELS[1].to_owned()), arch: Architecture::Arm64, ..Self::for_tests(false) }
     }
 
     fn stages(&self) -> Vec<(usize, Stage)> {

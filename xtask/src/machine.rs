@@ -29,7 +29,7 @@ impl Machine {
     /// The directory `payload` becomes /mnt, and each boot runs the script `run` in it.
     pub fn new(shell: &Shell, architecture: Architecture, kernel: &str, payload: &Path) -> Result<Self> {
         let (debian, emulator) = (architecture.debian(), ["qemu-system-x86", "qemu-system-arm"][architecture as usize]);
-        setup::packages(shell, &["mmdebstrap", "debian-archive-keyring", "e2fsprogs", "fdisk", "systemd"])?;
+        setup::packages(shell, &["mmdebstrap", "debian-archive-keyring", "e2fsprogs", "fdisk", "kmod", "systemd"])?;
         setup::package_since(shell, emulator, QEMU)?;
         let image = setup::cached(shell, &setup::versioned(&format!("guest-{debian}"), MAKE_IMAGE), |directory| {
             Ok(setup::as_root(shell, "sh").args(["-ec", MAKE_IMAGE, "sh"]).arg(directory).arg(debian).quiet().run()?)
