@@ -57,6 +57,30 @@ fn what_a_full_ring_loses_is_declared_exactly_and_is_only_ordinary_reads() {
     assert_has(verdict["reasons"][0].as_str().unwrap(), "the kernel had no room");
 }
 
+/// With the ring at least half full, and nobody to drain it.
+fn microseconds_braked(work: impl FnOnce(&Rig)) -> u64 {
+    let rig = Rig::default();
+    let recorder = rig.watch();
+    recorder.process.suspend();
+    (0..3).for_each(|_| drop(rig.act(&["huge-exec", "5800000"])));
+    work(&rig);
+    recorder.process.resume();
+    recorder.stop();
+    rig.verify().exits(0);
+    rig.log(&["--kind", "brake"]).field("microseconds").iter().map(|it| it.as_u64().unwrap()).sum()
+}
+
+#[test]
+fn long_paths_and_arguments_wait_for_their_bytes() {
+    let for_paths = microseconds_braked(|rig| drop(rig.act(&["seek", "absent", "2000"])));
+    assert!(for_paths >= 2000 * 4 * 200, "{for_paths}");
+    let (argument, execs) = ("a".repeat(100 << 10), 50);
+    let for_arguments = microseconds_braked(|rig| {
+        (0..execs).for_each(|_| drop(rig.inside("/bin/true").arg(&argument).succeed()));
+    });
+    assert!(for_arguments >= execs * 100 * 200, "{for_arguments}");
+}
+
 #[test]
 fn a_flood_through_io_uring_is_braked_and_leaves_room_for_execs() {
     let rig = Rig::default();

@@ -16,6 +16,16 @@ fn sixty_four_threads_make_five_million_opens_and_none_is_lost() {
 }
 
 #[test]
+fn no_run_of_the_largest_execs_crowds_one_out() {
+    let rig = Rig::default();
+    let recorder = rig.watch();
+    (0..100).for_each(|_| drop(rig.act(&["huge-exec", "6000000"])));
+    recorder.stop();
+    rig.verify().exits(0);
+    assert_eq!(rig.log(&["--receipts", "--action", "system.application.launch"]).len(), 200);
+}
+
+#[test]
 fn after_each_of_a_hundred_kills_the_ledger_is_intact_and_every_hole_is_declared() {
     let rig = Rig::default();
     let mut recorder = rig.watch();

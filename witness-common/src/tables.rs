@@ -106,7 +106,7 @@ pub struct Watched {
     pub uids: u64,
     pub parent_pid: u32,
     pub lane: u32,
-    /// Events that the brake has yet to make up for.
+    /// Waits that the brake has yet to make.
     pub owed: u64,
     /// The [`listed`] bits of the files that its program would run if it opened them.
     pub runs: u64,

@@ -5,36 +5,50 @@
 use witness_common::settings::RING_BYTES;
 use witness_common::tables::state::{BRAKED, RECORDER};
 
+use crate::buffer::{self, Buffer};
 use crate::kernel::now;
 use crate::process::Process;
-use crate::{buffer, state};
+use crate::state;
 
 /// The wait grows from nothing at a quarter of the ring to its longest at a half.
 const QUARTER: u64 = RING_BYTES as u64 / 4;
 const LONGEST_NANOSECONDS: u64 = 200_000;
-/// A large exec waits once more for each of these.
-const BYTES_A_WAIT: u64 = 96 << 10;
+/// All the waits of one call. Nothing else runs on its CPU meanwhile.
+const LONGEST_HOLD_NANOSECONDS: u64 = 100_000_000;
+/// An event waits once more for each of these, or long paths and arguments would fill the ring at little cost.
+const BYTES_A_WAIT: u64 = 1 << 10;
 
-/// For an event from a hook that cannot brake. `bytes` is what it put in the ring beyond its own record.
+#[inline(always)]
+fn waits_for(bytes: u64) -> u64 {
+    1 + bytes / BYTES_A_WAIT
+}
+
+/// For an event of that size from a hook that cannot brake.
 #[inline(always)]
 pub fn owe(process: &mut Process, bytes: u64) {
-    process.entry.owed += 1 + (bytes / BYTES_A_WAIT);
+    process.entry.owed += waits_for(bytes);
 }
 
 /// Waits for those, as the call that caused them returns.
 #[inline(always)]
 pub fn settle() -> Option<u32> {
     let process = Process::current()?;
-    apply(process.entry.lane, core::mem::take(&mut process.entry.owed));
+    let waits = core::mem::take(&mut process.entry.owed);
+    apply(process.entry.lane, || waits);
     None
 }
 
-/// Called after this many events.
+/// For the event that is in the slot's buffer.
 #[inline(always)]
-pub fn apply(lane: u32, events: u64) {
+pub fn after(lane: u32, slot: u32) {
+    apply(lane, || Buffer::of(slot).map_or(1, |buffer| waits_for(buffer.len() as u64)));
+}
+
+#[inline(always)]
+fn apply(lane: u32, waits: impl FnOnce() -> u64) {
     let excess = buffer::ring_fill().saturating_sub(QUARTER);
-    if excess > 0 && events > 0 {
-        hold(lane, excess.min(QUARTER) * LONGEST_NANOSECONDS / QUARTER * events);
+    if excess > 0 {
+        hold(lane, excess.min(QUARTER) * LONGEST_NANOSECONDS / QUARTER * waits());
     }
 }
 
@@ -42,12 +56,12 @@ pub fn apply(lane: u32, events: u64) {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn hold(lane: u32, nanoseconds: u64) -> u32 {
-    if state::get(RECORDER) == 0 {
+    if nanoseconds == 0 || state::get(RECORDER) == 0 {
         return 0;
     }
     let began = now();
-    let until = began + nanoseconds;
-    let ended = (0..64).any(|_| spin_long(until) != 0);
+    let until = began + nanoseconds.min(LONGEST_HOLD_NANOSECONDS);
+    let ended = (0..512).any(|_| spin_long(until) != 0 || buffer::ring_fill() <= QUARTER);
     state::count(BRAKED, lane, now() - began);
     ended.into()
 }

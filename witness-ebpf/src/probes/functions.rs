@@ -78,9 +78,9 @@ impl Hooked {
     }
 
     #[inline(always)]
-    pub fn brake(lane: u32) {
+    pub fn brake(&self, lane: u32) {
         if setting(&SETTINGS.preemptible) == 0 {
-            brake::apply(lane, 1);
+            brake::after(lane, self.slot());
         }
     }
 }

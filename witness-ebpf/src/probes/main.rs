@@ -138,7 +138,7 @@ macro_rules! function_hook {
         fn $program(context: $context) -> u32 {
             let hooked = Hooked::new(Index::$program as usize, Address(context.as_ptr() as u64));
             if let Some(lane) = functions::$handler(&hooked) {
-                Hooked::brake(lane);
+                hooked.brake(lane);
             }
             0
         }

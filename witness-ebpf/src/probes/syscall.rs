@@ -112,7 +112,7 @@ extern "C" fn dispatch(buffer: *mut Buffer, call: u32, result: i64, narrow: u32)
     if !RESTARTS.contains(&result) || call == kind::CONNECT.into() {
         let arguments = core::array::from_fn(|index| buffer.values[SHAPED + index]);
         if let Some(lane) = report(call as u8, arguments, result, narrow != 0) {
-            brake::apply(lane, 1);
+            brake::after(lane, SLOT);
         }
     }
     0
@@ -196,7 +196,7 @@ extern "C" fn report_messages(sock: u64, messages: u64, count: u64, result: i64,
 extern "C" fn report_message(sock: u64, message: u64, result: i64, narrow: u32) -> u32 {
     let passed = Passed::in_user_message(message, narrow != 0);
     if let Some(lane) = socket::report(SLOT, kind::SEND, Sock(Address(sock)), passed, result) {
-        brake::apply(lane, 1);
+        brake::after(lane, SLOT);
     }
     0
 }

@@ -65,7 +65,7 @@ pub fn submitted(slot: u32, request: Address) -> Option<()> {
     } else {
         describe(Call::begin(slot, kind, [0; 2])?, request, kind, file)
     };
-    crate::brake::owe(&mut process, 0);
+    crate::brake::owe(&mut process, call.buffer.len() as u64);
     if flags & SKIP_SUCCESS == 0 {
         call.attempt(request.0, check(request));
     } else {
