@@ -28,12 +28,13 @@ fn filling_the_ledger_with_reads_does_not_hide_what_comes_next() {
     let told = || Events::parse(&server.accepted().join("\n")).kind("disk").field("text");
     wait_until("the webhook has been told", || told().len() >= 2);
     assert_has(told()[0].as_str().unwrap(), "nothing is lost yet");
-    recorder.stop();
-
-    assert_eq!(rig.verify().exits(3).json()["intact"], true);
+    // The ceiling counts the live segment's log, which goes when it is closed.
     let bytes: u64 =
         rig.command("du").arg("-sB1").arg(rig.ledger()).succeed().split('\t').next().unwrap().parse().unwrap();
     assert!((80_000_000..90_000_000).contains(&bytes), "{bytes}");
+    recorder.stop();
+
+    assert_eq!(rig.verify().exits(3).json()["intact"], true);
     let others = rig.log(&["--kind", "exec,delete,gap"]);
     the(others.kind("delete").on(rig.work("after")));
     the(others.execs().with("program", "/usr/bin/uname"));
