@@ -6,22 +6,55 @@ use std::os::unix::fs::{FileExt, symlink};
 use std::os::unix::net::UnixStream;
 
 use serde_json::json;
-use witness_tests::{Puppet, Rig, Run, assert_has, binary};
+use witness_tests::{Puppet, Rig, Run, Server, assert_has, binary};
 
 use crate::forgery::{edit, edit_exec, sql};
 use crate::released::rig_of;
 
-const MAX_KILOBYTES: u64 = 300_000;
+/// What a command may use, and the server that is its bucket.
+struct Trial {
+    cpu_seconds: u64,
+    kilobytes: u64,
+    bucket: Option<Server>,
+}
 
-/// The command ends so, in 10 s of CPU time and 300 MB.
+const QUICK: Trial = Trial { cpu_seconds: 10, kilobytes: 300_000, bucket: None };
+const HOST_IN_BUCKET: &str = "s3://bucket/0123456789abcdef0123456789abcdef";
+
+impl Trial {
+    #[track_caller]
+    fn refuses(&self, rig: &Rig, arguments: &[&str], code: i32, cause: &str) {
+        let mut capped = rig.command("timeout");
+        capped.args([&(6 * self.cpu_seconds).to_string(), "prlimit", &format!("--cpu={}", self.cpu_seconds)]);
+        capped.args(["--as=4000000000", "time", "--quiet", "--format=%M", "--output=peak"]);
+        if let Some(bucket) = &self.bucket {
+            capped.envs(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"].map(|name| (name, "any")));
+            capped.env("AWS_ENDPOINT", bucket.url()).env("AWS_ALLOW_HTTP", "true");
+        }
+        let ended = capped.arg(binary("witness")).args(arguments).finish().exits(code);
+        assert_has(&[ended.stdout, ended.stderr].concat(), cause);
+        let peak: u64 = fs::read_to_string(rig.work("peak")).unwrap().trim().parse().unwrap();
+        assert!(peak < self.kilobytes, "{arguments:?} took {peak} kB");
+    }
+}
+
 #[track_caller]
 fn refuses(rig: &Rig, arguments: &[&str], code: i32, cause: &str) {
-    let mut capped = rig.command("timeout");
-    capped.args(["60", "prlimit", "--cpu=10", "--as=4000000000", "time", "--quiet", "--format=%M", "--output=peak"]);
-    let ended = capped.arg(binary("witness")).args(arguments).finish().exits(code);
-    assert_has(&[ended.stdout, ended.stderr].concat(), cause);
-    let peak: u64 = fs::read_to_string(rig.work("peak")).unwrap().trim().parse().unwrap();
-    assert!(peak < MAX_KILOBYTES, "{arguments:?} took {peak} kB");
+    QUICK.refuses(rig, arguments, code, cause);
+}
+
+/// It lists so many objects of that size, and then `end`. Each one that is fetched has 1,000 bytes.
+fn bucket_listing(count: usize, suffix: &str, bytes: u64, end: &str) -> Option<Server> {
+    let object = |number| {
+        let (host, date) = (HOST_IN_BUCKET.rsplit('/').next().unwrap(), "2027-01-01T00:00:00Z");
+        format!(
+            "<Contents><Key>{host}/{number}.{suffix}</Key><Size>{bytes}</Size><LastModified>{date}</LastModified></Contents>"
+        )
+    };
+    let listing = format!("<ListBucketResult>{}{end}</ListBucketResult>", String::from_iter((0..count).map(object)));
+    Some(Server::start(move |path| {
+        (200, if path.contains("list-type") { listing.clone().into() } else { vec![0; 1000] })
+    }))
 }
 
 /// Both `verify` and `log` refuse the ledger once it is changed.
@@ -214,10 +247,64 @@ fn a_bundle_that_unpacks_to_too_much() {
 fn an_agent_cannot_make_its_bundle_look_like_a_bomb() {
     let rig = Rig::default();
     let recorder = rig.watch();
-    (0..20).for_each(|_| drop(rig.act(&["huge-exec", "5000000"])));
+    for round in 0..5 {
+        // As many as the ring holds, however slow the disk is.
+        (0..4).for_each(|_| drop(rig.act(&["huge-exec", "5000000"])));
+        rig.mark(&format!("round-{round}"));
+    }
     recorder.stop();
     rig.witness(&["bundle", "--arguments"]).succeed();
     rig.witness(&["verify", "witness.bundle"]).succeed();
+}
+
+#[test]
+fn objects_in_a_bucket_that_are_too_long() {
+    for (count, suffix, bytes, cause) in [
+        (1, "sqlite", (1 << 30) + 1, "is longer than 1073741824 bytes"),
+        (1, "checkpoint", (64 << 10) + 1, "is longer than 65536 bytes"),
+        (1, "sqlite", 999, "is longer than its listing says"),
+        (50_000, "sqlite", 1 << 30, "has no room for"),
+    ] {
+        let trial = Trial { bucket: bucket_listing(count, suffix, bytes, ""), ..QUICK };
+        trial.refuses(&Rig::default(), &["verify", HOST_IN_BUCKET], 2, cause);
+    }
+}
+
+#[test]
+#[ignore = "slow, so it is among the `stress` tests"]
+fn a_bucket_whose_listing_never_ends() {
+    let bucket = bucket_listing(1000, "tsr", 1, "<NextContinuationToken>more</NextContinuationToken>");
+    let trial = Trial { cpu_seconds: 30, kilobytes: 500_000, bucket };
+    trial.refuses(&Rig::default(), &["verify", HOST_IN_BUCKET], 2, "more than 2000000 objects");
+}
+
+#[test]
+fn a_notarys_answer_that_is_too_long() {
+    let (rig, notary) = (Rig::default(), Server::start(|_| (200, vec![0; 100 << 20])));
+    rig.watch().stop();
+    for kind in ["--tsa", "--calendar"] {
+        refuses(&rig, &["anchor", kind, &notary.url()], 1, "its answer is longer than 32768 bytes");
+    }
+}
+
+#[test]
+#[ignore = "slow, so it is among the `stress` tests"]
+fn a_notary_that_never_answers() {
+    let (rig, silent) = (Rig::default(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    rig.watch().stop();
+    refuses(&rig, &["anchor", "--tsa", &format!("http://{}", silent.local_addr().unwrap())], 1, "timed out");
+}
+
+#[test]
+#[ignore = "slow, so it is among the `stress` tests"]
+fn a_transcript_that_takes_hours_to_read() {
+    let rig = rig_of("0.1.0");
+    let search = "instr(hex(zeroblob(9000000 + seq)), hex(zeroblob(4000000)) || '1')";
+    let table =
+        "CREATE TABLE transcript_events (session_id, seq, event_json); INSERT INTO transcript_events VALUES (1, 1, '')";
+    sql(&rig.work("agent.sqlite"), &format!("{table}; ALTER TABLE transcript_events ADD COLUMN slow AS ({search})"));
+    let trial = Trial { cpu_seconds: 30, ..QUICK };
+    trial.refuses(&rig, &["reconcile", "--transcript", "agent.sqlite"], 2, "took more than 20 s");
 }
 
 #[test]

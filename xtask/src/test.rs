@@ -86,7 +86,10 @@ impl Test {
             Part::Unit => cmd!(shell, "cargo test --locked --workspace"),
             Part::Kernel => as_root(shell, "kernel", Vec::new())?,
             Part::Cli => as_root(shell, "cli", Vec::new())?,
-            Part::Stress => as_root(shell, "stress", Vec::new())?.arg("--test-threads=1"),
+            Part::Stress => {
+                as_root(shell, "cli", Vec::new())?.args(["--ignored", "limits::"]).run()?;
+                as_root(shell, "stress", Vec::new())?.arg("--test-threads=1")
+            }
             Part::Peers => {
                 let mut variables = vec![
                     assignment("WITNESS_PYTHON", setup::python(shell)?.join("python")),

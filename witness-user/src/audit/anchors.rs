@@ -183,6 +183,19 @@ mod tests {
     }
 
     #[test]
+    fn forged_segments_that_name_each_other_are_followed_once() {
+        let mut timeline = Timeline::default();
+        for (segment, other) in [(1, 2), (2, 1)] {
+            let mut marks = Marks::at([]);
+            marks.add(5, Time(1), Time(1));
+            timeline.add(SegmentNumber(segment), marks, vec![(SegmentNumber(other), 1)]);
+        }
+        let anchor = Anchor { kind: AnchorKind::File, by: Label::new("a"), at: None };
+        timeline.anchors.push(((SegmentNumber(1), 1), anchor));
+        assert_eq!(timeline.conclude(Period::ALWAYS).0, None);
+    }
+
+    #[test]
     fn the_delay_is_that_of_the_oldest_event_which_no_earlier_anchor_covers() {
         let late = LATE_MICROSECONDS + 5;
         assert_eq!(reach(true, &[(2, 3, late)]), (Some(13), Some(1), true));

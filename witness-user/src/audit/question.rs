@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use rayon::prelude::{IntoParallelIterator, ParallelIterator};
 use uuid::Uuid;
 
@@ -12,7 +12,7 @@ use super::{Check, Reason};
 use crate::event::{Label, Period, Time};
 use crate::ledger::foreign::FileKind;
 use crate::ledger::{Archive, Heads, Ledger, bundle};
-use crate::plumbing::read_within;
+use crate::plumbing::read_named;
 use crate::receipt::anchor::time_stamp::Authorities;
 use crate::receipt::{Checkpoint, Digest, Lineage, Note, Refusal, SegmentNumber};
 
@@ -77,9 +77,7 @@ pub struct Held {
 impl Held {
     pub fn add_file(&mut self, path: &Path, trusted: &Lineage) -> Result<()> {
         let name = Label::new(path.display());
-        let bytes = (std::fs::File::open(path).and_then(|file| read_within(file, MAX_FILE_BYTES)))
-            .with_context(|| format!("cannot read {name}"))?
-            .with_context(|| format!("{name} is longer than {MAX_FILE_BYTES} bytes"))?;
+        let bytes = read_named(path, "the checkpoints", MAX_FILE_BYTES, |_| false)?.unwrap_or_default();
         let refuse = |why: &str| anyhow!("{name} is not what `witness checkpoint` prints: {why}");
         for note in Note::parse_all(&bytes).map_err(|why| refuse(&why))? {
             let segment =

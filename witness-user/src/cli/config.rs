@@ -167,8 +167,7 @@ fn argument(key: &str, option: &Arg, value: &Value, directory: &Path) -> Result<
 /// The command line, with the file behind it.
 pub fn parse<Options: Parser>() -> Result<(Options, ArgMatches)> {
     let typed = Options::command().get_matches();
-    let names = Vec::from_iter(std::iter::successors(typed.subcommand(), |(_, below)| below.subcommand()));
-    let (last, names) = (names.last().map_or(&typed, |(_, last)| last), Vec::from_iter(names.iter().map(|it| it.0)));
+    let (names, last) = subcommands(&typed);
     let named = typed.get_one::<PathBuf>("config");
     // The default file describes the service. A command with a scope or a ledger of its own is about something else.
     let is_apart = names == ["run"] || SCOPE_KEYS.iter().chain(&["ledger"]).any(|key| is_given(last, key));
@@ -176,15 +175,26 @@ pub fn parse<Options: Parser>() -> Result<(Options, ArgMatches)> {
     let needs_none = named.is_none() && !takes_all && PLACE_KEYS.iter().all(|key| is_given(last, key));
     // `witness service` reads the file for itself, and must be able to uninstall whatever is in it. The others have no
     // use for it.
-    if needs_none || matches!(names[..], ["service" | "describe" | super::run::RECORDER_COMMAND, ..]) {
+    let reads_none = needs_none || matches!(names[..], ["service" | "describe" | super::run::RECORDER_COMMAND, ..]);
+    let config = if reads_none { Config::default() } else { Config::read(named.map(PathBuf::as_path))? };
+    if config.0.is_empty() {
         return Ok((Options::from_arg_matches(&typed)?, typed));
     }
-    let config = Config::read(named.map(PathBuf::as_path))?;
     let command = config.give_to(Options::command(), |key| PLACE_KEYS.contains(&key));
     // Only one recorder can listen on a socket, and that is the service.
     let takes = |key: &str| takes_all && (key != "claims-socket" || names.is_empty());
     let matches = at(command, &names, &|last| config.give_to(last, takes)).get_matches();
     Ok((Options::from_arg_matches(&matches)?, matches))
+}
+
+/// Their names from the outermost, and the matches of the innermost.
+pub fn subcommands(mut matches: &ArgMatches) -> (Vec<&str>, &ArgMatches) {
+    let mut names = Vec::new();
+    while let Some((name, below)) = matches.subcommand() {
+        names.push(name);
+        matches = below;
+    }
+    (names, matches)
 }
 
 fn at(command: Command, names: &[&str], change: &dyn Fn(Command) -> Command) -> Command {

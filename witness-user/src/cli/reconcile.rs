@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::options::{Places, Times};
+use super::options::{Extent, Places};
 use super::progress::Progress;
 use super::render::Teller;
 use super::render::reconciliation::{write_json, write_text};
@@ -16,7 +16,7 @@ use super::render::verdict::Headline;
 use super::terminal::{self, say};
 use crate::audit::Outcome;
 use crate::event::Transcript;
-use crate::story::{Agreement, Filter, Withheld};
+use crate::story::{Agreement, Withheld};
 
 /// Hold what the agent says it did against what the kernel saw
 #[derive(Args)]
@@ -45,10 +45,7 @@ pub struct Reconcile {
     #[arg(long)]
     reveal: bool,
     #[command(flatten)]
-    times: Times,
-    /// Only this scope: its label, or the name of its unit or cgroup, or its uid
-    #[arg(long)]
-    scope: Vec<String>,
+    extent: Extent,
 }
 
 /// Root reads it with its owner's rights.
@@ -61,8 +58,8 @@ fn transcript(path: &Path) -> Result<Transcript> {
 impl Reconcile {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let named = self.transcript.iter().map(|path| transcript(path)).collect::<Result<Vec<_>>>()?;
-        let (period, mut reading) = (self.times.period()?, places.reading(self.reveal)?);
-        reading.filter = Filter { period, scopes: reading.scopes_named(&self.scope)?, ..Filter::default() };
+        let (period, mut reading) = (self.extent.times.period()?, places.reading(self.reveal)?);
+        reading.filter = self.extent.filter(&reading)?;
         let progress = Progress::of(&reading.ledger);
         let (all, headline) = rayon::join(|| reading.reconcile(&named), || Headline::quick(places.question(period)));
         drop(progress);

@@ -6,14 +6,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 
-use super::options::{Places, Times};
+use super::options::{Extent, Places};
 use super::progress::Progress;
 use super::render::Teller;
 use super::render::page::Page;
 use super::save;
 use super::terminal::{self, say};
 use crate::audit::{self, Outcome};
-use crate::story::{Depth, Filter};
+use crate::story::Depth;
 
 /// Write one HTML file with the verdict, findings, timeline, process trees, files and hosts
 #[derive(Args)]
@@ -32,16 +32,13 @@ pub struct Report {
     #[arg(long)]
     reveal: bool,
     #[command(flatten)]
-    times: Times,
-    /// Only this scope: its label, or the name of its unit or cgroup, or its uid
-    #[arg(long)]
-    scope: Vec<String>,
+    extent: Extent,
 }
 
 impl Report {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
-        let (period, mut reading) = (self.times.period()?, places.reading(self.reveal)?);
-        reading.filter = Filter { period, scopes: reading.scopes_named(&self.scope)?, ..Filter::default() };
+        let (period, mut reading) = (self.extent.times.period()?, places.reading(self.reveal)?);
+        reading.filter = self.extent.filter(&reading)?;
         let progress = Progress::of(&reading.ledger);
         let (story, verdict) = (reading.tell(Depth::Whole)?, audit::verify(&places.question(period)?)?);
         let teller = Teller::of(&story.overview, period, self.reveal);

@@ -22,9 +22,7 @@ pub fn parse_cut_off(typed: &str) -> Result<Time, &'static str> {
 #[cfg(feature = "record")]
 pub fn parse_length(typed: &str) -> Result<std::time::Duration, &'static str> {
     let now = ZonedDateTime::now();
-    let start = typed
-        .trim()
-        .to_ascii_lowercase()
+    let start = plainly(typed)
         .parse::<Span>()
         .ok()
         .filter(|span| span.is_positive())
@@ -35,8 +33,13 @@ pub fn parse_length(typed: &str) -> Result<std::time::Duration, &'static str> {
         .unsigned_abs())
 }
 
+/// In lower case, with plain spaces. Text that was pasted from a page may have other kinds.
+pub fn plainly(typed: &str) -> String {
+    Vec::from_iter(typed.split_whitespace()).join(" ").to_ascii_lowercase()
+}
+
 fn relative_to(typed: &str, now: &ZonedDateTime) -> Option<Timestamp> {
-    let typed = typed.trim().to_ascii_lowercase();
+    let typed = plainly(typed);
     if let Some(utc) = typed.strip_suffix("utc") {
         return relative_to(utc, &now.with_time_zone(jiff::tz::TimeZone::UTC));
     }
@@ -80,6 +83,7 @@ mod tests {
             ("-90m", "2027-01-05T04:30:00Z"),
             ("2 days ago", "2027-01-03T06:00:00Z"),
             ("1h 30m", "2027-01-05T04:30:00Z"),
+            ("2\u{a0}days", "2027-01-03T06:00:00Z"),
             ("now", "2027-01-05T06:00:00Z"),
             ("Today", "2027-01-04T22:00:00Z"),
             ("yesterday 22:00", "2027-01-04T20:00:00Z"),

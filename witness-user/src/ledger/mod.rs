@@ -176,7 +176,7 @@ impl Ledger {
     /// Its log, which only a live or crashed segment has, and the file itself.
     pub fn segment_files(&self, segment: SegmentNumber) -> [PathBuf; 2] {
         let file = self.file(segment, SEGMENT_SUFFIX);
-        [reader::log_path(&file), file]
+        [sqlite::log_of(&file), file]
     }
 
     fn file(&self, segment: SegmentNumber, suffix: &str) -> PathBuf {

@@ -223,7 +223,7 @@ impl SegmentReader {
 
     /// Makes what a crashed writer left as durable as the receipt that is about to name it.
     pub fn make_durable(&self) -> io::Result<()> {
-        [log_path(&self.path), self.path.clone()].iter().try_for_each(|path| match File::open(path) {
+        [sqlite::log_of(&self.path), self.path.clone()].iter().try_for_each(|path| match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             file => file?.sync_all(),
         })
@@ -253,7 +253,7 @@ impl SegmentReader {
 
     fn stamp(&self) -> Result<Stamp, ReadError> {
         const LOG_HEADER_BYTES: u64 = 32;
-        let log = log_path(&self.path);
+        let log = sqlite::log_of(&self.path);
         let mut header = Vec::new();
         let log_header =
             match open_for_reading(&log).and_then(|log| log.take(LOG_HEADER_BYTES).read_to_end(&mut header)) {
@@ -299,10 +299,6 @@ impl SegmentReader {
             _ => ReadError::Damaged(sqlite::fault(&error)),
         }
     }
-}
-
-pub(super) fn log_path(segment: &Path) -> PathBuf {
-    sqlite::companion(segment, "wal")
 }
 
 fn absent(sequence: u64) -> ReadError {

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -42,12 +43,15 @@ pub struct Space {
     directory: PathBuf,
     ceiling: Option<u64>,
     measured: Arc<Mutex<Option<Measurement>>>,
+    /// All that has been handed to the disk so far.
+    written: Arc<AtomicU64>,
 }
 
+#[derive(Clone, Copy)]
 struct Measurement {
     bytes: u64,
     at: Instant,
-    written_since: u64,
+    written_before: u64,
 }
 
 impl Space {
@@ -55,7 +59,7 @@ impl Space {
     pub const LOWEST_CEILING: u64 = 100_000_000;
 
     pub fn of(ledger: &Ledger, ceiling: Option<u64>) -> Self {
-        Self { directory: ledger.directory().to_owned(), ceiling, measured: Arc::default() }
+        Self { directory: ledger.directory().to_owned(), ceiling, measured: Arc::default(), written: Arc::default() }
     }
 
     fn disk(&self) -> Option<Disk> {
@@ -72,17 +76,24 @@ impl Space {
     pub fn usage(&self, within: Duration) -> Usage {
         let disk = self.disk();
         let usual = || disk.map_or(USUAL_CEILING, |disk| (disk.size / 2).clamp(Self::LOWEST_CEILING, USUAL_CEILING));
-        let (max_bytes, mut measured) = (self.ceiling.unwrap_or_else(usual), self.measured());
-        measured.take_if(|last| last.at.elapsed() >= within || last.written_since > max_bytes / STEPS_TO_THE_CEILING);
-        let measure = || {
-            let below = SUBDIRECTORIES.iter().map(|name| bytes_in(&self.directory.join(name)));
-            Measurement { bytes: bytes_in(&self.directory) + below.sum::<u64>(), at: Instant::now(), written_since: 0 }
+        let (max_bytes, last) = (self.ceiling.unwrap_or_else(usual), *self.measured());
+        let is_fresh = |last: &Measurement| {
+            let written_since = self.written.load(Ordering::Relaxed).saturating_sub(last.written_before);
+            last.at.elapsed() < within && written_since <= max_bytes / STEPS_TO_THE_CEILING
         };
-        Usage { bytes: measured.get_or_insert_with(measure).bytes, max_bytes, disk }
+        Usage { bytes: last.filter(is_fresh).unwrap_or_else(|| self.measure()).bytes, max_bytes, disk }
+    }
+
+    /// It holds no lock meanwhile, so whoever asks for the status cannot make the writer wait.
+    fn measure(&self) -> Measurement {
+        let written_before = self.written.load(Ordering::Relaxed);
+        let below = SUBDIRECTORIES.iter().map(|name| bytes_in(&self.directory.join(name)));
+        let bytes = bytes_in(&self.directory) + below.sum::<u64>();
+        *self.measured().insert(Measurement { bytes, at: Instant::now(), written_before })
     }
 
     pub fn note_written(&self, bytes: usize) {
-        self.measured().iter_mut().for_each(|last| last.written_since += bytes as u64);
+        self.written.fetch_add(bytes as u64, Ordering::Relaxed);
     }
 }
 

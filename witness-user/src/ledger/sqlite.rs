@@ -19,6 +19,10 @@ pub fn companion(path: &Path, suffix: &str) -> PathBuf {
     [path.as_os_str(), suffix.as_ref()].join(std::ffi::OsStr::new("-")).into()
 }
 
+pub fn log_of(path: &Path) -> PathBuf {
+    companion(path, "wal")
+}
+
 /// SQLite opens these by itself, and would wait for ever on a pipe.
 pub fn check_companions(path: &Path) -> Result<(), String> {
     let is_odd = |suffix: &&str| companion(path, suffix).metadata().is_ok_and(|found| !found.is_file());
@@ -62,7 +66,7 @@ pub fn distrust(connection: &Connection, longest_value: usize) -> rusqlite::Resu
 /// From now on, work is allowed in proportion to the file and its log. Pages that share their children could make a
 /// small file's scan last for ever.
 pub fn ration_steps(connection: &mut Connection, path: &Path) -> rusqlite::Result<()> {
-    let bytes: u64 = [path, &companion(path, "wal")].into_iter().flat_map(Path::metadata).map(|file| file.len()).sum();
+    let bytes: u64 = [path, &log_of(path)].into_iter().flat_map(Path::metadata).map(|file| file.len()).sum();
     let mut ticks = bytes.saturating_mul(STEPS_A_BYTE).max(LEAST_STEPS) / u64::from(STEPS_A_TICK);
     let is_spent = move || {
         ticks = ticks.saturating_sub(1);

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::access::{self, Mode};
 use super::batch::{Columns, Packer};
-use super::reader::log_path;
+use super::sqlite::log_of;
 use super::{DATA_KEY_SUFFIX, Ledger, SEGMENT_SUFFIX, lock, schema, sqlite};
 use crate::receipt::{Entry, FORMAT, SegmentNumber};
 
@@ -66,7 +66,7 @@ impl SegmentWriter {
             let bytes = insert(&transaction, &mut self.packer, batches)? + COMMIT_BYTES;
             self.logged_bytes += bytes;
             transaction.commit()?;
-            File::open(log_path(&self.path))?.sync_data()?;
+            File::open(log_of(&self.path))?.sync_data()?;
             ensure!(access::is_same_file(&self.path, &self.file), "it was removed or replaced");
             if self.logged_bytes > MAX_LOG_BYTES {
                 self.connection.query_one("PRAGMA wal_checkpoint(RESTART)", [], |_| Ok(()))?;

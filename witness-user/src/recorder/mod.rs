@@ -21,6 +21,7 @@ mod rulebook;
 mod scribe;
 pub mod service;
 mod settings;
+mod start;
 mod steward;
 mod survey;
 mod systemd;
@@ -32,19 +33,16 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures_util::future::OptionFuture;
-use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, Interval, interval, sleep, sleep_until};
+use tokio::time::{Instant, Interval, sleep, sleep_until};
 
 pub use board::{AnchorStatus, Status};
 pub use settings::{Anchors, Settings};
 
-use crate::event::{Label, Observation, Response, Time};
-use crate::ledger::keys::Keys;
-use crate::offsite::serve_metrics;
+use crate::event::{Observation, Response, Time};
 use crate::receipt::repeats::{self, Folder};
 use crate::receipt::{SegmentNumber, Stop};
 use crate::rules::{Judge, Meter};
@@ -53,13 +51,10 @@ use board::Board;
 use control::{Control, Requested};
 use couriers::Couriers;
 use desk::Desk;
-use inquiry::Inquiries;
-use office::Office;
 use pause::Pauses;
 use programs::ProgramWatch;
 use rulebook::Rulebook;
-use scribe::{Order, Scribe};
-use survey::{Boot, Since};
+use scribe::Order;
 
 /// How long events gather in the ring after the first, so that they share receipts and a commit.
 const GATHER: Duration = Duration::from_millis(30);
@@ -69,8 +64,6 @@ const GLANCE: Duration = Duration::from_millis(5);
 const HASH_PAUSE: Duration = Duration::from_millis(2);
 /// How long after activity the sensor reviews it.
 const REVIEW: Duration = Duration::from_secs(1);
-/// Drains that may wait for the scribe. Beyond them, events wait in the ring.
-const QUEUED_DRAINS: usize = 4;
 
 /// Records until SIGTERM or SIGINT. `watching` is called once events are being recorded.
 pub fn watch(requests: &[Request], settings: Settings, watching: impl FnOnce(&Sensor, SegmentNumber)) -> Result<()> {
@@ -124,8 +117,7 @@ struct Recorder {
     sensor: Sensor,
     ring: AsyncFd<OwnedFd>,
     orders: mpsc::SyncSender<Order>,
-    /// Resolves when the scribe has closed its last segment, or has failed.
-    scribe: oneshot::Receiver<Result<SegmentNumber>>,
+    scribe: scribe::Finished,
     board: Board,
     control: Option<Control>,
     requests: UnboundedReceiver<Requested>,
@@ -149,87 +141,6 @@ struct Recorder {
 }
 
 impl Recorder {
-    /// The scopes are watched first, so that the first receipt's time is one from which nothing is missed.
-    fn start(host: Host, mut sensor: Sensor, settings: Settings) -> Result<Self> {
-        let (keys, rulebook) = (Keys::at(&settings.keys), Rulebook::of(&settings)?);
-        let (hangup, judge) = (signal(SignalKind::hangup())?, Judge::new(rulebook.read()?)?);
-        let programs = ProgramWatch::of(judge.rules())?;
-        sensor.block(judge.rules().charter())?;
-        let pauses = Pauses::of(&sensor, host.cgroups.clone(), keys.clone())?;
-        let responds = |response| judge.rules().responds_with(response);
-        let mut desk = Desk::prepare(&settings)?;
-        let found = sensor.watch(&host, |scope| keys.followed(scope))?;
-        let (time, idle) = (Time::now(), sensor.idle()?);
-        let scopes = Vec::from_iter(sensor.scopes().iter().map(|scope| scope.label().clone()));
-        let empty = scopes.iter().filter(|scope| found.iter().all(|(_, busy)| busy != *scope));
-        let boot = machine::boot_before().map(|previous| Boot { previous, empty: empty.cloned().collect() });
-        let since = sensor.take_over()?.map_or(Since::Start { idle: &idle, boot: boot.as_ref() }, Since::Continuing);
-        let (hooks, blind_spots) = (sensor.hooks().set(), sensor.hooks().blind_spots());
-        let board =
-            Board::new(settings.space(), scopes, Label::new(hooks), blind_spots.iter().map(Label::new).collect());
-        let (mut office, lock) = Office::open(host.clone(), settings.clone(), judge.rules().clone(), board.clone())?;
-        let first = office.start_segment(&lock, time, since)?;
-        drop(lock);
-
-        let (first_segment, ledger) = (first.number, office.ledger.clone());
-        let control = Control::bind(&ledger, first_segment);
-        let control = control
-            .map_err(|error| log::warn!("cannot listen in /run/witness ({error:#}): `witness status` will not work"))
-            .ok();
-        board.lock().status.paused = pauses.scopes();
-        let changes_cgroups =
-            responds(Response::Pause) || !pauses.scopes().is_empty() || sensor.scopes().iter().any(Scope::is_transient);
-        privileges::settle(&host, changes_cgroups, responds(Response::Block))?;
-        steward::warn_of_unbound(judge.rules(), &sensor);
-        let (requester, requests) = unbounded_channel();
-        if let Some(control) = &control {
-            control.serve(ledger, board.clone(), requester, Inquiries::new(desk.inbox.clone(), &settings))?;
-        }
-        desk.open(&found)?;
-        office.alerts.start()?;
-        let couriers = Couriers::start(&office.source(), &settings, &board)?;
-        if let Some(address) = settings.metrics {
-            let board = board.clone();
-            serve_metrics(address, move || metrics::page(board.snapshot()))?;
-        }
-        office.couriers = couriers.clone();
-        let ((orders, received), (finished, scribe)) = (mpsc::sync_channel(QUEUED_DRAINS), oneshot::channel());
-        let serve = move || finished.send(Scribe::new(office, first).serve(&received));
-        std::thread::Builder::new().name("scribe".into()).spawn(serve)?;
-
-        // SAFETY: it only gives back free memory, of which loading the probes has left much.
-        unsafe { libmimalloc_sys::mi_collect(true) };
-
-        let ring = sensor.ring().try_clone_to_owned()?;
-        // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is owned.
-        let ring =
-            unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }.map_err(std::io::Error::from)?;
-        Ok(Self {
-            sensor,
-            ring,
-            orders,
-            scribe,
-            board,
-            control,
-            requests,
-            couriers,
-            desk,
-            first_segment,
-            behind: true,
-            review_at: None,
-            repeats: Folder::default(),
-            release_at: None,
-            rulebook,
-            judge,
-            meter: Meter::new(true),
-            pauses,
-            gathered_at: None,
-            programs,
-            hangup,
-            heartbeat: systemd::heartbeat().map(interval),
-        })
-    }
-
     async fn record_until<T>(&mut self, end: impl Future<Output = T>) -> Result<T> {
         let mut end = std::pin::pin!(end);
         loop {

@@ -115,9 +115,7 @@ pub struct Room {
 
 impl Room {
     pub fn new(space: Space) -> Self {
-        let mut reserve = Reserve::default();
-        reserve.take(&space);
-        Self { space, reserve, pressure: Pressure::None, spare_reads: SPARE_READS }
+        Self { space, reserve: Reserve::default(), pressure: Pressure::None, spare_reads: SPARE_READS }
     }
 
     /// Looks again. If things have got worse, it returns what to tell the operator.
@@ -128,7 +126,7 @@ impl Room {
         if !self.is_shedding() {
             self.spare_reads = SPARE_READS;
         }
-        Pressure::explain(usage).filter(|_| self.pressure > earlier)
+        (self.pressure > earlier).then(|| Pressure::explain(usage))?
     }
 
     pub fn is_shedding(&self) -> bool {

@@ -2,7 +2,7 @@
 //! counts the rest, and goes on in a new segment as soon as one can be made.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
@@ -23,6 +23,11 @@ use crate::rules::Rules;
 const RETRY: Duration = Duration::from_secs(1);
 /// So that a disk which is short of room is not filled with segments, or with gaps.
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// Drains that may wait for the scribe. Beyond them, events wait in the ring.
+const QUEUED_DRAINS: usize = 4;
+
+/// Resolves when the scribe has closed its last segment, or has failed.
+pub type Finished = oneshot::Receiver<Result<SegmentNumber>>;
 
 pub enum Order {
     Record(Vec<Observation>),
@@ -68,14 +73,21 @@ struct Failure {
 }
 
 impl Scribe {
-    pub fn new(office: Office, first: OpenSegment) -> Self {
+    pub fn spawn(office: Office, first: OpenSegment) -> Result<(SyncSender<Order>, Finished)> {
+        let ((orders, received), (finish, finished)) = (sync_channel(QUEUED_DRAINS), oneshot::channel());
+        let serve = move || finish.send(Self::new(office, first).serve(&received));
+        std::thread::Builder::new().name("scribe".into()).spawn(serve)?;
+        Ok((orders, finished))
+    }
+
+    fn new(office: Office, first: OpenSegment) -> Self {
         let (room, state) = (Room::new(office.board.space.clone()), State::Writing(Box::new(first)));
         let (backlog, declaring) = (Backlog::default(), (Instant::now(), RETRY));
         Self { office, state, room, backlog, declaring, pause: Duration::ZERO, stopping: None }
     }
 
     /// Returns the segment that it closed last.
-    pub fn serve(mut self, orders: &Receiver<Order>) -> Result<SegmentNumber> {
+    fn serve(mut self, orders: &Receiver<Order>) -> Result<SegmentNumber> {
         self.review_room();
         loop {
             let mut next =
@@ -85,7 +97,7 @@ impl Scribe {
                     Err(RecvTimeoutError::Disconnected) => return Err(anyhow!("the recorder has gone")),
                 };
             // What has queued up behind a slow commit shares the next one.
-            let (mut drains, mut queued) = (Vec::new(), orders.try_iter().take(super::QUEUED_DRAINS));
+            let (mut drains, mut queued) = (Vec::new(), orders.try_iter().take(QUEUED_DRAINS));
             while let Some(Order::Record(observations)) = next {
                 drains.push(observations);
                 next = queued.next();

@@ -82,7 +82,10 @@ impl Service {
         let was_running = is_running()?;
         self.describe_places()?;
         run("systemctl", &["enable", RECORDER])?;
-        let started = self.restart().and_then(|()| run("systemctl", &["start", ANCHOR]).map(drop));
+        let started = self
+            .check_hooks()
+            .and_then(|()| self.take_into_use())
+            .and_then(|()| run("systemctl", &["start", ANCHOR]).map(drop));
         if started.is_err() && !was_running {
             run("systemctl", &["disable", "--now", RECORDER])?;
         }
@@ -92,6 +95,12 @@ impl Service {
     /// Returns once the programs and the configuration that are now in place are recording.
     pub fn restart(self) -> Result<()> {
         ensure!(property(RECORDER, "LoadState")? == "loaded", "there is no service yet: run `witness service install`");
+        self.check_hooks()?;
+        self.describe_places()?;
+        self.take_into_use()
+    }
+
+    fn check_hooks(&self) -> Result<()> {
         // Not beside a recorder that has them already, whose calls that would disturb.
         let mut running = control::ask(&Ledger::at(&self.settings.ledger)).into_iter().flatten().flatten();
         if let Some(set @ HookSet::Functions) = self.settings.hooks
@@ -99,7 +108,10 @@ impl Service {
         {
             Sensor::attach(&self.host, Vec::new(), Some(set))?;
         }
-        self.describe_places()?;
+        Ok(())
+    }
+
+    fn take_into_use(self) -> Result<()> {
         let inherits = property(RECORDER, "StatusText")?.ends_with(&systemd::tag(&self.scopes, &self.settings)?);
         if inherits || !is_running()? { restart_unit() } else { self.relieve(restart_unit) }
     }

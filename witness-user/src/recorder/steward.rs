@@ -10,7 +10,7 @@ use super::programs::ProgramWatch;
 use super::scribe::Order;
 use crate::event::{Breach, Detail, Event, Observation, Response};
 use crate::receipt::repeats::Folder;
-use crate::rules::Rules;
+use crate::rules::{Charter, Rules};
 use crate::sensor::Sensor;
 
 /// Several recorders may share a file, so it is no error.
@@ -28,11 +28,23 @@ impl Recorder {
         if self.pauses.is_due() { self.enforce_pauses() } else { Ok(()) }
     }
 
-    /// Puts each breach after its event. Returns whether there were any findings.
+    /// Returns whether there were any findings or breaches.
     pub(super) fn judge_all(&mut self, observations: &mut Vec<Observation>) -> bool {
-        let (rules, mut breaches) = (self.judge.rules().clone(), Vec::new());
-        for (index, observation) in observations.iter_mut().enumerate().filter(|_| rules.charter().is_some()) {
-            for breach in rules.charter().map(|it| self.meter.breaches(it, &observation.event)).unwrap_or_default() {
+        if let Some(charter) = self.judge.rules().clone().charter() {
+            self.add_breaches(charter, observations);
+        }
+        observations.iter_mut().fold(false, |any, observation| {
+            observation.findings = self.judge.findings(&observation.event);
+            observation.ordinary &= observation.findings.is_empty();
+            any || !observation.findings.is_empty() || observation.event.detail.breach().is_some()
+        })
+    }
+
+    /// Puts each after its event.
+    fn add_breaches(&mut self, charter: &Charter, observations: &mut Vec<Observation>) {
+        let mut breaches = Vec::new();
+        for (index, observation) in observations.iter_mut().enumerate() {
+            for breach in self.meter.breaches(charter, &observation.event) {
                 self.respond(&observation.event, &breach);
                 observation.ordinary = false;
                 let Event { time, actor, .. } = &observation.event;
@@ -47,11 +59,6 @@ impl Recorder {
                     .extend(std::iter::from_fn(|| breaches.next_if(|(at, _)| *at == index)).map(|(_, it)| it.into()));
             }
         }
-        observations.iter_mut().fold(false, |any, observation| {
-            observation.findings = self.judge.findings(&observation.event);
-            observation.ordinary &= observation.findings.is_empty();
-            any || !observation.findings.is_empty() || observation.event.detail.breach().is_some()
-        })
     }
 
     fn respond(&mut self, event: &Event, breach: &Breach) {

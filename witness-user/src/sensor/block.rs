@@ -12,7 +12,7 @@ use witness_common::tables::state::{ALLOWING, BLOCKING, FILE_KEY};
 use witness_common::tables::{FileKey, listed};
 
 use super::Sensor;
-use super::decode::mount_points;
+use super::mounts;
 use crate::event::{ProcessId, Response};
 use crate::rules::Charter;
 
@@ -27,9 +27,9 @@ impl Sensor {
                 .iter()
                 .map(|it| (Path::new(&it.path), listed::FORBIDDEN | if it.is_script { listed::SCRIPT } else { 0 }));
             // The probes look no higher than the root of a program's own file system.
-            let mut mounts = mount_points().context("cannot list the mounts")?;
-            mounts.retain(|point| found.allowed.iter().any(|path| point.starts_with(path)));
-            let allowed = found.allowed.iter().map(Path::new).chain(mounts.iter().map(|point| point.as_path()));
+            let mut mounts = mounts::own().context("cannot list the mounts")?;
+            mounts.retain(|mount| found.allowed.iter().any(|path| mount.point.starts_with(path)));
+            let allowed = found.allowed.iter().map(Path::new).chain(mounts.iter().map(|mount| mount.point.as_path()));
             let allowed = allowed.map(|path| (path, listed::ALLOWED));
             for (path, listing) in
                 forbidden.chain(allowed).chain(found.loaders.iter().map(|path| (Path::new(path), listed::LOADER)))

@@ -16,13 +16,8 @@ pub struct Cgroup(PathBuf);
 impl Cgroup {
     /// Where cgroup v2 is mounted, alone or beside v1.
     pub fn root() -> Result<Self> {
-        let mounts = fs::read("/proc/self/mounts").context("cannot read /proc/self/mounts: mount /proc")?;
-        let mut candidates = mounts.split(|byte| *byte == b'\n').filter_map(|line| {
-            let mut fields = line.split(|byte| *byte == b' ').skip(1);
-            let (mount_point, filesystem) = (fields.next()?, fields.next()?);
-            (filesystem == b"cgroup2").then(|| Path::new(OsStr::from_bytes(mount_point)))
-        });
-        candidates.find_map(Self::at).context(
+        let mounts = super::mounts::own().context("cannot list the mounts: mount /proc")?;
+        mounts.iter().filter(|mount| mount.is_cgroup2).find_map(|mount| Self::at(&mount.point)).context(
             "cgroup v2 is not mounted: boot with systemd.unified_cgroup_hierarchy=1, \
              or run `mount -t cgroup2 none /sys/fs/cgroup`",
         )

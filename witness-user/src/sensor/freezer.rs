@@ -1,11 +1,13 @@
 //! Which cgroups hold a scope still when they are frozen.
 
+use std::cell::LazyCell;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::Result;
 
 use super::census::Running;
 use super::cgroup::Cgroup;
+use super::unit::UnitCgroups;
 use super::{Scope, Sensor};
 use crate::event::Label;
 
@@ -67,9 +69,10 @@ impl Sensor {
     pub fn cgroups_to_freeze(&self, label: &Label, root: &Cgroup) -> Result<Vec<Cgroup>> {
         let own = root.of_process("self")?;
         let (scopes, followed) = ((0..).zip(&self.scopes), &self.hand_offs.followed.units);
+        let running = LazyCell::new(|| UnitCgroups::all(root));
         let all = scopes.filter(|(_, scope)| scope.label() == label).flat_map(|(index, scope)| {
             let units = followed.iter().filter(move |(_, entry)| entry.scope == index);
-            scope.held_by(root).into_iter().chain(units.flat_map(|(unit, _)| unit.cgroups(root)))
+            scope.held_by(root).into_iter().chain(units.flat_map(|(unit, _)| running.of(unit).to_vec()))
         });
         Ok(all.flat_map(|cgroup| freezable(cgroup, &own)).collect())
     }

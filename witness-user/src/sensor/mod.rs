@@ -14,6 +14,7 @@ mod handoff;
 mod hooks;
 mod host;
 mod loss;
+mod mounts;
 mod scope;
 mod start;
 mod unit;

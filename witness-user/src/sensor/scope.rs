@@ -9,7 +9,7 @@ use nix::unistd::User;
 use witness_common::tables::{CgroupName, MAX_SCOPES, NAMED_BY_PATH};
 
 use super::cgroup::{Cgroup, spell};
-use super::unit::{Owner, Unit, UnitDirectories};
+use super::unit::{Owner, Unit, UnitCgroups, UnitDirectories};
 use crate::event::{Label, Text};
 use crate::receipt::{Idle, TRANSIENT_SCOPE_PREFIX};
 
@@ -126,7 +126,7 @@ impl Scope {
     pub fn cgroups(&self) -> Vec<Cgroup> {
         match &self.place {
             Place::Cgroup(cgroup) => Cgroup::at(cgroup.path()).into_iter().collect(),
-            Place::Unit(unit) => unit.cgroups(&self.root),
+            Place::Unit(unit) => UnitCgroups::all(&self.root).of(unit).to_vec(),
             Place::User(_) => Vec::new(),
         }
     }

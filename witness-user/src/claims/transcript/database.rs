@@ -24,7 +24,7 @@ pub fn rows(path: &Path, from: Option<i64>, take: Take) -> Result<bool> {
 
 /// A checkpoint writes to the file, and a log that starts afresh has a new header.
 fn state(path: &Path) -> Result<([i64; 4], Vec<u8>)> {
-    let (facts, log, mut header) = (path.metadata()?, sqlite::companion(path, "wal"), Vec::new());
+    let (facts, log, mut header) = (path.metadata()?, sqlite::log_of(path), Vec::new());
     let _may_be_absent = File::open(log).and_then(|log| log.take(32).read_to_end(&mut header));
     Ok(([facts.ino().cast_signed(), facts.len().cast_signed(), facts.ctime(), facts.ctime_nsec()], header))
 }

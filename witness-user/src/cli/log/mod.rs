@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
-use super::options::{self, Places, Times};
+use super::options::{self, Extent, Places};
 use super::progress::Progress;
 use super::render::arguments::Discloser;
 use super::render::live::Live;
@@ -99,7 +99,7 @@ impl Question {
 #[derive(Args)]
 struct Filters {
     #[command(flatten)]
-    times: Times,
+    extent: Extent,
     /// Events of these kinds
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = options::word(Kind::ALL, Kind::word))]
     kind: Vec<Kind>,
@@ -118,9 +118,6 @@ struct Filters {
     /// Events on a file or under a directory, on paths that match a glob, or on paths that contain a word
     #[arg(long, value_parser = pattern())]
     path: Vec<PathPattern>,
-    /// Events of this scope: its label, or the name of its unit or cgroup, or its uid
-    #[arg(long)]
-    scope: Vec<String>,
 }
 
 pub fn action_type(typed: &str) -> Result<String> {
@@ -134,7 +131,7 @@ fn pattern() -> impl TypedValueParser<Value = PathPattern> {
 impl Filters {
     fn of(&self, scopes: Vec<Label>, subject: Option<Subject>) -> Result<Filter> {
         Ok(Filter {
-            period: self.times.period()?,
+            period: self.extent.times.period()?,
             kinds: self.kind.clone(),
             actions: self.action.clone(),
             risk: self.risk,
@@ -159,11 +156,11 @@ impl Log {
                 "{path} is neither a ledger nor a bundle; for another issuer's receipts, give --receipts"
             );
             let filter =
-                self.filters.of(self.filters.scope.iter().map(Label::new).collect(), self.question.subject())?;
+                self.filters.of(self.filters.extent.scope.iter().map(Label::new).collect(), self.question.subject())?;
             return foreign::list(&places.ledger, kind, &filter, self.json);
         }
         let mut reading = places.reading(self.reveal)?;
-        reading.filter = self.filters.of(reading.scopes_named(&self.filters.scope)?, self.question.subject())?;
+        reading.filter = self.filters.of(reading.scopes_named(&self.filters.extent.scope)?, self.question.subject())?;
         ensure!(!self.follow || reading.bundle().is_none(), "a bundle does not grow, so it cannot be followed");
         if self.follow && self.after.is_none() && reading.filter.period.from == Time::MIN {
             reading.filter.period.from = Time::now();

@@ -17,7 +17,7 @@ use crate::event::{Period, Time};
 use crate::ledger::Ledger;
 use crate::ledger::keys::Keys;
 use crate::rules::{Class, Rules};
-use crate::story::Reading;
+use crate::story::{Filter, Reading};
 
 pub const DEFAULT_LEDGER: &str = "/var/lib/witness";
 pub const DEFAULT_KEYS: &str = "/etc/witness/keys";
@@ -96,6 +96,22 @@ impl Times {
         let (from, until) = (self.since.unwrap_or(Time::MIN), self.until.unwrap_or(Time::MAX));
         ensure!(from <= until, "--since ({from}) is later than --until ({until})");
         Ok(Period { from, until })
+    }
+}
+
+/// Which part of the ledger to read.
+#[derive(Args)]
+pub struct Extent {
+    #[command(flatten)]
+    pub times: Times,
+    /// Only this scope: its label, or the name of its unit or cgroup, or its uid
+    #[arg(long)]
+    pub scope: Vec<String>,
+}
+
+impl Extent {
+    pub fn filter(&self, reading: &Reading) -> Result<Filter> {
+        Ok(Filter { period: self.times.period()?, scopes: reading.scopes_named(&self.scope)?, ..Filter::default() })
     }
 }
 

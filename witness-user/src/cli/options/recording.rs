@@ -164,7 +164,8 @@ fn retention(typed: &str) -> Result<Duration, &'static str> {
 }
 
 fn ceiling(typed: &str) -> Result<u64> {
-    let size: ByteSize = typed.trim().parse().map_err(|_| anyhow!("write a size such as 500MB, 20 GB or 1.5TiB"))?;
+    let size: ByteSize =
+        when::plainly(typed).parse().map_err(|_| anyhow!("write a size such as 500MB, 20 GB or 1.5TiB"))?;
     ensure!(size.0 >= Space::LOWEST_CEILING, "give at least {}", ByteSize(Space::LOWEST_CEILING).display().si());
     Ok(size.0)
 }

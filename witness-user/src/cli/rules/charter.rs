@@ -8,13 +8,13 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use crate::cli::options::{Places, Times};
+use crate::cli::options::{Extent, Places};
 use crate::cli::progress::Progress;
 use crate::cli::render::joined;
 use crate::cli::terminal::{self, WARNING};
 use crate::event::{Label, Response};
 use crate::rules::{Charter, Suggestion};
-use crate::story::{Filter, Reading, Visit};
+use crate::story::{Reading, Visit};
 
 #[derive(Args)]
 #[command(after_help = "Example:
@@ -22,17 +22,13 @@ use crate::story::{Filter, Reading, Visit};
   witness replay --rules draft.toml")]
 pub struct Suggest {
     #[command(flatten)]
-    times: Times,
-    /// From this scope alone: its label, or the name of its unit or cgroup, or its uid
-    #[arg(long)]
-    scope: Vec<String>,
+    extent: Extent,
 }
 
 impl Suggest {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let (mut reading, mut suggestion) = (Reading::of(places.ledger())?, Suggestion::default());
-        let scopes = reading.scopes_named(&self.scope)?;
-        reading.filter = Filter { period: self.times.period()?, scopes, ..Filter::default() };
+        reading.filter = self.extent.filter(&reading)?;
         let progress = Progress::of(&reading.ledger);
         let damage = reading.visit(|visit| {
             if let Visit::Page(page) = visit {

@@ -55,12 +55,9 @@ impl ServiceCommand {
         );
         let text = || config::text_of(Path::new(DEFAULT_FILE), true);
         match self {
-            Self::Install(typed) => {
-                let below = std::iter::successors(Some(matches), |above| Some(above.subcommand()?.1));
-                install(&typed, below.last().unwrap_or(matches), text()?.as_deref())?;
-            }
+            Self::Install(typed) => install(&typed, config::subcommands(matches).1, text()?.as_deref())?,
             Self::Restart => {
-                let service = plan(&text()?.unwrap_or_default())?;
+                let service = plan(configured(&text()?.unwrap_or_default())?)?;
                 let scopes = labels(&service);
                 service.restart()?;
                 say("witness", format_args!("the service is recording {scopes}"));
@@ -87,8 +84,7 @@ fn configured(text: &str) -> Result<Everything> {
     Config::parse(text, Path::new(DEFAULT_FILE))?.alone()
 }
 
-fn plan(text: &str) -> Result<Service> {
-    let Everything { daemon, places } = configured(text)?;
+fn plan(Everything { daemon, places }: Everything) -> Result<Service> {
     Service::plan(&daemon.requests(|_| false)?, daemon.settings(&places)?)
 }
 
@@ -104,7 +100,8 @@ fn install(typed: &Daemon, matches: &ArgMatches, old: Option<&str>) -> Result<()
     editor.add_scopes(&Scope::resolve(&typed.scopes.requests(), &Host::inspect()?.cgroups)?);
     editor.set_options(matches)?;
     let (text, write) = (editor.text(), |text: &str| access::replace(file, text.as_bytes(), Mode::Secret));
-    let (service, places) = (plan(&text)?, configured(&text)?.places);
+    let new = configured(&text)?;
+    let (places, service) = (new.places.clone(), plan(new)?);
     let scopes = labels(&service);
 
     service.set_up()?;
@@ -113,7 +110,7 @@ fn install(typed: &Daemon, matches: &ArgMatches, old: Option<&str>) -> Result<()
     if let Err(error) = service.enable() {
         // A service that was running starts again by itself, and must find what worked.
         old.map_or_else(|| access::remove(file), write)?;
-        old.and_then(|old| plan(old).ok()).iter().try_for_each(Service::describe_places)?;
+        old.and_then(|old| configured(old).and_then(plan).ok()).iter().try_for_each(Service::describe_places)?;
         return Err(error);
     }
     say("witness", format_args!("the service is recording {scopes}, and will from the start of each boot"));

@@ -7,7 +7,6 @@ mod clock;
 pub(super) mod hosts;
 pub(super) mod invocation;
 mod lineage;
-mod mounts;
 mod path;
 mod raw;
 
@@ -19,8 +18,8 @@ use witness_common::tables::NAMED_BY_PATH;
 
 pub use actors::Origin;
 pub use clock::since_boot;
-pub use mounts::mount_points;
 
+use super::mounts::Mounts;
 use crate::event::{
     Actor, Arguments, Call, Detail, Event, Exec, Exit, Flag, Flags, Gap, GapCause, Observation, Operation, Text,
 };
@@ -54,7 +53,7 @@ pub struct Request {
 pub struct Decoder {
     pub clock: clock::Clock,
     pub actors: Actors,
-    mounts: mounts::Mounts,
+    mounts: Mounts,
     hosts: hosts::Hosts,
     /// Chunks of arguments whose exec is still to come, by pid.
     arguments: HashMap<u32, Vec<u8>>,
@@ -70,16 +69,7 @@ impl Decoder {
     /// `home` is a process in the mount namespace for which paths are given.
     pub fn new(home: u32) -> Self {
         let (clock, actors, hosts, arguments, streams, found_arguments, attempts) = Default::default();
-        Self {
-            clock,
-            actors,
-            mounts: mounts::Mounts::of_process(home),
-            hosts,
-            arguments,
-            streams,
-            found_arguments,
-            attempts,
-        }
+        Self { clock, actors, mounts: Mounts::of_process(home), hosts, arguments, streams, found_arguments, attempts }
     }
 
     /// `None` if the record is malformed.

@@ -2,8 +2,8 @@
 
 use witness_common::record::{MAX_PATH_BYTES, Object, end};
 
-use super::mounts::Mounts;
 use crate::event::{Flag, Flags, Text};
+use crate::sensor::mounts::Mounts;
 
 /// Starts with `/` only if it is the whole path from the root of a mount namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use bytemuck::Pod;
 use witness_common::record::{self, Header, Object, Socket, end, kind, phase};
 
-use super::mounts::Mounts;
 use super::path::Place;
+use crate::sensor::mounts::Mounts;
 
 /// A record, and how much of it has been read.
 pub struct Reader<'a> {

@@ -3,6 +3,8 @@
 
 /// More of a message is not kept.
 const MAX_KEPT_BYTES: usize = 64 << 10;
+/// Of the greeting, whose real lines are far shorter. One that comes byte by byte is searched again for each.
+const MAX_LINE_BYTES: usize = 1 << 10;
 const FIXED_BYTES: usize = 16;
 const METHOD_CALL: u8 = 1;
 const PATH: usize = 1;
@@ -59,7 +61,7 @@ impl Stream {
         if self.authenticating {
             let end = memchr::memmem::find(bytes, b"\r\n");
             let line = &bytes[..end.unwrap_or(bytes.len())];
-            if line.len() > MAX_KEPT_BYTES || !line.iter().all(|byte| matches!(byte, b' '..=b'~' | b'\r')) {
+            if line.len() > MAX_LINE_BYTES || !line.iter().all(|byte| matches!(byte, b' '..=b'~' | b'\r')) {
                 return Err(Unreadable);
             }
             self.authenticating = end.is_none() || line != b"BEGIN";
@@ -154,6 +156,8 @@ mod tests {
         assert_eq!(read(&message(&["Get", "StartUnit"], "a"), 0), Err(Unreadable));
         assert_eq!(read(&[b"\0BEGIN now\r\n", &message(&["StartUnit"], "a")[..]].concat(), 0), Err(Unreadable));
         assert_eq!(read(&message(&["Get"], "a"), 1), Err(Unreadable));
+        let line = |length| [&b"\0"[..], &vec![b'A'; length]].concat();
+        assert_eq!([read(&line(1024), 0), read(&line(1025), 0)], [Ok(()), Err(Unreadable)]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The units that are watched because a scope asked for them or wrote them, and the lanes of their cgroups.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use witness_common::tables::{CgroupName, MAX_FOLLOWED, lane};
 
 use crate::sensor::cgroup::Cgroup;
 use crate::sensor::hooks::Tables;
-use crate::sensor::unit::{Unit, UnitDirectories};
+use crate::sensor::unit::{Unit, UnitCgroups, UnitDirectories};
 
 /// A unit that has no file and no cgroup this long after it was asked for is not coming.
 const GRACE: Duration = Duration::from_secs(60);
@@ -76,8 +77,10 @@ impl Followed {
 
     /// Gives a lane to each cgroup that a followed unit has had since before the hooks, and lists them all.
     pub fn adopt_running(&mut self, tables: &mut Tables) -> Result<Vec<(Cgroup, u32)>> {
+        let root = self.root.clone();
+        let cgroups = LazyCell::new(|| UnitCgroups::all(&root));
         let running = self.units.iter().flat_map(|(unit, entry)| {
-            unit.cgroups(&self.root).into_iter().map(|cgroup| (unit.clone(), entry.scope, cgroup))
+            cgroups.of(unit).iter().map(|cgroup| (unit.clone(), entry.scope, cgroup.clone()))
         });
         let mut adopted = Vec::new();
         for (serial, (unit, scope, cgroup)) in (OWN_SERIALS..).zip(running.collect::<Vec<_>>()) {
@@ -91,11 +94,9 @@ impl Followed {
         Ok(adopted)
     }
 
-    pub fn runs_unwatched(&self, unit: &Unit, tables: &Tables) -> bool {
-        unit.cgroups(&self.root)
-            .iter()
-            .filter_map(|cgroup| cgroup.id().ok())
-            .any(|id| tables.cgroups.get(&id, 0).is_err())
+    pub fn may_run_unwatched(&self, unit: &Unit, tables: &Tables) -> bool {
+        let is_unwatched = |cgroup: &Cgroup| cgroup.id().is_ok_and(|id| tables.cgroups.get(&id, 0).is_err());
+        UnitCgroups::if_few(&self.root).is_none_or(|cgroups| cgroups.of(unit).iter().any(is_unwatched))
     }
 
     /// Forgets the units that no longer exist, so that their names are the operator's to use again, and the lanes
@@ -104,10 +105,11 @@ impl Followed {
         if self.units.is_empty() && self.lanes.is_empty() {
             return Ok(());
         }
-        let (directories, running) = (UnitDirectories::standard(), Unit::running(&self.root));
+        let (directories, running) = (UnitDirectories::standard(), UnitCgroups::if_few(&self.root));
         let is_gone = |unit: &Unit, entry: &mut Entry| {
             let is_old = at_once || entry.since.elapsed() > GRACE;
-            is_old && !running.contains(unit) && directories.files_of(unit).is_some_and(|files| files.is_empty())
+            let has_ended = running.as_ref().is_some_and(|running| running.of(unit).is_empty());
+            is_old && has_ended && directories.files_of(unit).is_some_and(|files| files.is_empty())
         };
         for (unit, _) in self.units.extract_if(.., is_gone) {
             unit.cgroup_names()?.iter().try_for_each(|name| tables.awaited.remove(name))?;

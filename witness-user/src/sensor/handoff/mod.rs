@@ -159,7 +159,7 @@ impl HandOffs {
     /// A unit that the scope has changed, and that was running before, can run the scope's commands unwatched.
     fn check_running(&mut self, unit: &Unit, occasion: &mut Occasion) {
         if self.followed.units.get(unit).is_some_and(|entry| entry.written)
-            && self.followed.runs_unwatched(unit, occasion.tables)
+            && self.followed.may_run_unwatched(unit, occasion.tables)
         {
             self.declare(format_args!("systemd ({unit})"), occasion);
         }

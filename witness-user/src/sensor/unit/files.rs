@@ -166,7 +166,28 @@ pub(super) fn installed_as(directory: &Path, name: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::Unit;
+    use super::{MAX_BYTES, MAX_ENTRIES, Owner, Unit, UnitDirectories};
+
+    #[test]
+    fn files_that_are_past_a_limit_could_pull_in_anything() {
+        let crowd =
+            |below: &str, count| Vec::from_iter((0..count).map(|it| (format!("a.service.{below}/{it}.service"), 0)));
+        let long = |bytes| vec![("a.service".to_owned(), 1000), ("a.service.d/more.conf".to_owned(), bytes - 1000)];
+        for past in [0, 1] {
+            let (entries, bytes) = (MAX_ENTRIES + past, MAX_BYTES as usize + past);
+            for files in [crowd("d", entries), crowd("wants", entries), long(bytes)] {
+                let directory = tempfile::tempdir().unwrap();
+                for (path, bytes) in files.iter().map(|(name, bytes)| (directory.path().join(name), *bytes)) {
+                    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+                    std::fs::write(path, "#".repeat(bytes)).unwrap();
+                }
+                let directories =
+                    UnitDirectories { owned: vec![(Owner::System, directory.path().into())], shared: Vec::new() };
+                let (_, all_named) = directories.pulled_in_by(&Unit::new(Owner::System, "a.service".into()));
+                assert_eq!(all_named, past == 0, "{}", files[0].0);
+            }
+        }
+    }
 
     #[test]
     fn only_a_file_that_a_manager_reads_names_a_unit() {

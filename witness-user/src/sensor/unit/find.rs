@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{Uid, User};
 
 use super::files::{files_in, installed_as};
-use super::{OTHER_KINDS, Owner, Unit, UnitDirectories, has_processes, is_well_formed};
+use super::{OTHER_KINDS, Owner, Unit, UnitCgroups, UnitDirectories, has_processes, is_well_formed};
 use crate::sensor::cgroup::Cgroup;
 
 impl Unit {
@@ -16,7 +16,7 @@ impl Unit {
             Some((owner, name)) => (Some(parse_owner(owner)?), full_name(name)?),
             None => (None, full_name(request)?),
         };
-        let running = Self::running(root);
+        let running = BTreeSet::from_iter(UnitCgroups::all(root).units());
         let installed = (directories.owned.iter())
             .filter_map(|(owner, directory)| Some(Self { owner: *owner, name: installed_as(directory, &name)? }));
         let shared = directories.shared.iter().find_map(|directory| installed_as(directory, &name));

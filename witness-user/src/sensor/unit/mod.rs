@@ -1,18 +1,19 @@
 //! systemd's units, as cgroups and unit files show them. No bus is needed.
 
+mod cgroups;
 mod files;
 mod find;
 
-use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fmt;
 
 use anyhow::Result;
 use witness_common::tables::{CgroupName, NAMED_BY_UNIT};
 
+pub use cgroups::UnitCgroups;
 pub use files::{UnitDirectories, home_of};
 
-use super::cgroup::{Cgroup, spell};
+use super::cgroup::spell;
 use super::decode::cgroup_names;
 use crate::event::Label;
 
@@ -123,14 +124,6 @@ impl Unit {
         let (name, rest) = names.split_first()?;
         Some((Self::new(owner, text(name)?.to_owned()), rest))
     }
-
-    pub fn cgroups(&self, root: &Cgroup) -> Vec<Cgroup> {
-        running(root).into_iter().filter_map(|(unit, cgroup)| (unit == *self).then_some(cgroup)).collect()
-    }
-
-    pub fn running(root: &Cgroup) -> BTreeSet<Self> {
-        running(root).into_iter().map(|(unit, _)| unit).collect()
-    }
 }
 
 fn is_well_formed(name: &str) -> bool {
@@ -145,22 +138,4 @@ fn has_processes(name: &str) -> bool {
 /// The user whose manager runs in the unit.
 fn manager_of(name: &str) -> Option<u32> {
     name.strip_prefix("user@")?.strip_suffix(".service")?.parse().ok()
-}
-
-/// Every unit that has a cgroup. A unit is below slices only, so that a cgroup which a user makes inside their
-/// own is never taken for a unit of the system's or of another user's.
-fn running(root: &Cgroup) -> Vec<(Unit, Cgroup)> {
-    let (mut units, mut parents) = (Vec::new(), vec![(Owner::System, root.clone())]);
-    while let Some((owner, parent)) = parents.pop() {
-        for (directory, cgroup) in parent.children().filter(|(name, _)| has_processes(name)) {
-            let name = directory.strip_prefix('_').unwrap_or(&directory);
-            match (owner, manager_of(name)) {
-                _ if name.ends_with(".slice") => parents.push((owner, cgroup.clone())),
-                (Owner::System, Some(uid)) => parents.push((Owner::User(uid), cgroup.clone())),
-                _ => {}
-            }
-            units.push((Unit { owner, name: name.to_owned() }, cgroup));
-        }
-    }
-    units
 }

@@ -1,5 +1,6 @@
 //! Holding the agent's story against the kernel's record.
 
+mod blind;
 mod effects;
 mod transcripts;
 mod unclaimed;
@@ -13,6 +14,8 @@ pub use effects::Outlived;
 pub use transcripts::{Change, Edit};
 pub use unclaimed::Unclaimed;
 pub use verdicts::{Checked, Standing};
+
+use blind::Blind;
 
 use super::tools::{Heard, Pairing, Place, WIDEST_MICROSECONDS};
 use super::{Filter, Reading, Story};
@@ -50,25 +53,6 @@ impl Reconciliation {
             .chain(self.doubts.first().map(|_| Agreement::Unchecked))
             .max()
             .unwrap_or(Agreement::Agree)
-    }
-}
-
-/// When something may be missing from the kernel's record of a scope, or of every scope.
-struct Blind(Vec<(Option<Label>, Period)>);
-
-impl Blind {
-    fn of(story: &Story, filter: &Filter) -> Self {
-        let overview = &story.overview;
-        let gaps = overview.gaps.iter().map(|(gap, until)| (gap.scope.clone(), Period::between(gap.from, *until)));
-        let abandoned = overview.abandoned(filter).into_iter().map(|it| (it.scope, it.from));
-        let left = overview.left(filter).into_iter().map(|it| (it.scope, it.from));
-        let ended = overview.recorded.filter(|_| !overview.live).map(|recorded| (None, recorded.until));
-        let since = abandoned.chain(left).map(|(scope, from)| (Some(scope), from)).chain(ended);
-        Self(gaps.chain(since.map(|(scope, from)| (scope, Period::between(from, Time::MAX)))).collect())
-    }
-
-    fn covers(&self, scope: &Label, period: Period) -> bool {
-        self.0.iter().any(|(own, gap)| own.as_ref().is_none_or(|own| own == scope) && gap.overlaps(period))
     }
 }
 

@@ -10,11 +10,19 @@ use foldhash::HashMap;
 /// The table is read again when it is needed and older than this.
 const LIFETIME: Duration = Duration::from_secs(1);
 
+pub struct Mount {
+    /// As the kernel keeps it, which is not as `stat` gives it.
+    device: u32,
+    /// The directory of the device that is mounted.
+    root: PathBuf,
+    pub point: PathBuf,
+    pub is_cgroup2: bool,
+}
+
 pub struct Mounts {
     table: PathBuf,
     read_at: Option<Instant>,
-    /// For each device, the directories of it that are mounted, and where.
-    by_device: HashMap<u32, Vec<(PathBuf, PathBuf)>>,
+    by_device: HashMap<u32, Vec<Mount>>,
 }
 
 impl Mounts {
@@ -28,10 +36,10 @@ impl Mounts {
     pub fn path_of(&mut self, device: u32, inside: &[u8], preferred: &[u8]) -> Option<Vec<u8>> {
         if self.read_at.is_none_or(|read_at| read_at.elapsed() > LIFETIME) {
             self.read_at = Some(Instant::now());
-            self.by_device = parse(&std::fs::read(&self.table).unwrap_or_default());
+            self.by_device = by_device(&std::fs::read(&self.table).unwrap_or_default());
         }
         let inside = Path::new(OsStr::from_bytes(inside));
-        let answers = self.by_device.get(&device)?.iter().filter_map(|(root, point)| {
+        let answers = self.by_device.get(&device)?.iter().filter_map(|Mount { root, point, .. }| {
             let path: PathBuf = point.components().chain(inside.strip_prefix(root).ok()?.components()).collect();
             Some((root.as_os_str().len(), path.into_os_string().into_vec()))
         });
@@ -40,23 +48,25 @@ impl Mounts {
 }
 
 /// All that the recorder itself sees.
-pub fn mount_points() -> std::io::Result<Vec<PathBuf>> {
-    Ok(parse(&std::fs::read("/proc/self/mountinfo")?).into_values().flatten().map(|(_, point)| point).collect())
+pub fn own() -> std::io::Result<Vec<Mount>> {
+    Ok(parse(&std::fs::read("/proc/self/mountinfo")?).collect())
 }
 
-fn parse(table: &[u8]) -> HashMap<u32, Vec<(PathBuf, PathBuf)>> {
-    let mount = |line: &[u8]| {
+fn by_device(table: &[u8]) -> HashMap<u32, Vec<Mount>> {
+    let mut by_device: HashMap<_, Vec<_>> = HashMap::default();
+    parse(table).for_each(|mount| by_device.entry(mount.device).or_default().push(mount));
+    by_device
+}
+
+fn parse(table: &[u8]) -> impl Iterator<Item = Mount> {
+    table.split(|byte| *byte == b'\n').filter_map(|line| {
         let mut fields = line.split(|byte| *byte == b' ').skip(2);
         let (major, minor) = str::from_utf8(fields.next()?).ok()?.split_once(':')?;
-        // As the kernel keeps it, which is not as `stat` gives it.
         let device = major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?;
-        Some((device, (unescape(fields.next()?), unescape(fields.next()?))))
-    };
-    let mut by_device: HashMap<_, Vec<_>> = HashMap::default();
-    for (device, mount) in table.split(|byte| *byte == b'\n').filter_map(mount) {
-        by_device.entry(device).or_default().push(mount);
-    }
-    by_device
+        let (root, point) = (unescape(fields.next()?), unescape(fields.next()?));
+        // The type follows any number of optional fields.
+        Some(Mount { device, root, point, is_cgroup2: fields.skip_while(|field| *field != b"-").nth(1)? == b"cgroup2" })
+    })
 }
 
 /// Every backslash starts three octal digits.
@@ -74,12 +84,12 @@ fn unescape(field: &[u8]) -> PathBuf {
 mod tests {
     use std::time::Instant;
 
-    use super::{Mounts, parse};
+    use super::{Mounts, by_device};
 
     #[test]
     fn a_file_is_named_through_the_mount_that_the_process_used_or_else_the_widest() {
         let table = b"1 0 8:2 /a/b /srv rw - ext4 x rw\n2 0 8:2 / /my\\040disk rw - ext4 x rw\n";
-        let mut mounts = Mounts { by_device: parse(table), read_at: Some(Instant::now()), ..Mounts::of_process(1) };
+        let mut mounts = Mounts { by_device: by_device(table), read_at: Some(Instant::now()), ..Mounts::of_process(1) };
         assert_eq!(mounts.path_of(8 << 20 | 2, b"/a/b/c", b"/srv/c").unwrap(), b"/srv/c");
         assert_eq!(mounts.path_of(8 << 20 | 2, b"/a/b/c", b"/tmp/c").unwrap(), b"/my disk/a/b/c");
         assert_eq!(mounts.path_of(8 << 20 | 3, b"/a/b/c", b"/srv/c"), None);
