@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use xshell::{Cmd, Shell, cmd};
 
-use crate::package::Architecture;
+use crate::architecture::Architecture;
 use crate::setup;
 
 /// In one call, so that cargo builds each crate with one set of features.

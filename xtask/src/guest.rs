@@ -4,9 +4,10 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use xshell::Shell;
 
+use crate::architecture::Architecture;
 use crate::binaries::Binaries;
 use crate::machine::{Machine, PASSED};
-use crate::package::{self, Architecture};
+use crate::package;
 
 const KERNELS: [&str; 2] = ["6.1", "6.12"];
 
@@ -31,7 +32,7 @@ pub struct Guest {
 struct Stage {
     /// For the kernel's command line.
     options: &'static str,
-    /// Each `@` stands for the filter, and `%` for [`LEFT_TO_THE_HOST`] in a quick run.
+    /// Its variables are those of [`Guest::variables`].
     script: &'static str,
     /// If it runs tests of its own choice, what their names start with.
     only: Option<&'static str>,
@@ -42,6 +43,10 @@ struct Stage {
 const LEFT_TO_THE_HOST: &str =
     "--skip arguments:: --skip hand_offs:: --skip loss:: --skip processes:: --skip programs:: --skip scopes::";
 
+/// Emulated, these hooks take half a minute to attach for each test. So a quick run has one of each family.
+const FEW_ON_FUNCTIONS: &str =
+    "block::with_an_allow changes::each opens:: network::every_kind powers::uids uring::done_by_a_worker";
+
 const fn stage(script: &'static str, only: Option<&'static str>) -> Stage {
     Stage { options: "", script, only, keeps_root: false }
 }
@@ -51,20 +56,22 @@ const fn of_install(script: &'static str) -> Stage {
     Stage { keeps_root: true, ..stage(script, Some("install::")) }
 }
 
-/// CI has time for the first alone.
-const STAGES: [Stage; 9] = [
+/// CI has time for the first two alone, side by side.
+const STAGES: [Stage; 10] = [
     // Attaching function hooks disturbs those of another recorder, so these tests take turns, which leaves a CPU
-    // for the other set. The guest's own tests set its clock, so they take turns too.
+    // for the other set.
     stage(
-        "WITNESS_HOOKS=functions deps/kernel --test-threads=1 % @ > functions.log 2>&1 & \
-         WITNESS_HOOKS=syscalls deps/kernel % @; syscalls=$?; wait $!; functions=$?; cat functions.log; \
-         WITNESS_HOOKS=syscalls deps/guest --test-threads=1 @ && [ $syscalls$functions = 00 ]",
+        "WITNESS_HOOKS=functions deps/kernel --test-threads=1 $ON_FUNCTIONS > functions.log 2>&1 & \
+         WITNESS_HOOKS=syscalls deps/kernel $ON_SYSCALLS; syscalls=$?; wait $!; functions=$?; cat functions.log; \
+         [ $syscalls$functions = 00 ]",
         None,
     ),
-    stage("deps/guest --test-threads=1 @", None),
+    // These set its clock, so they take turns too.
+    stage("WITNESS_HOOKS=syscalls deps/guest --test-threads=1 $FILTER", None),
+    stage("deps/guest --test-threads=1 $FILTER", None),
     Stage { options: "preempt=full", ..stage("deps/kernel loss::", Some("loss::")) },
     // It ends with the power cut. The next stage fails unless it got that far.
-    stage("echo 'guest: passed'; deps/guest --ignored power::cut", Some("power::")),
+    stage("echo $PASSED; deps/guest --ignored power::cut", Some("power::")),
     stage("deps/guest --ignored power::the_ledger", Some("power::")),
     of_install("deps/guest --ignored --nocapture install::first"),
     of_install("deps/guest --ignored --nocapture install::second"),
@@ -74,8 +81,8 @@ const STAGES: [Stage; 9] = [
 
 /// Its image has no users' sessions, and no host of its kind has run the rest.
 const FOREIGN_STAGE: Stage = stage(
-    "WITNESS_HOOKS=syscalls deps/kernel --skip loss:: @ && WITNESS_HOOKS=functions deps/kernel --test-threads=1 % @ \
-     && deps/guest --test-threads=1 setup::",
+    "WITNESS_HOOKS=syscalls deps/kernel --skip loss:: $FILTER \
+     && WITNESS_HOOKS=functions deps/kernel --test-threads=1 $ON_SYSCALLS && deps/guest --test-threads=1 setup::",
     None,
 );
 
@@ -93,7 +100,7 @@ impl Guest {
     fn stages(&self) -> Vec<(usize, Stage)> {
         let all = match () {
             () if self.arch != Architecture::OWN => &[FOREIGN_STAGE],
-            () if self.quick => &STAGES[..1],
+            () if self.quick => &STAGES[..2],
             () => &STAGES,
         };
         let is_chosen = |stage: &Stage| match stage.only {
@@ -108,9 +115,13 @@ impl Guest {
         ensure!(filter.chars().all(|c| c.is_alphanumeric() || "_:".contains(c)), "no test's name contains `{filter}`");
         let payload = self.payload(shell)?;
         let kernels = KERNELS.into_iter().filter(|kernel| self.kernel.as_ref().is_none_or(|wanted| wanted == kernel));
-        let machines = kernels.map(|kernel| Machine::new(shell, self.arch, kernel, payload.path()));
-        let (machines, stages) = (machines.collect::<Result<Vec<_>>>()?, self.stages());
-        let run = |machine: &Machine| {
+        let stages = self.stages();
+        let shares = stages.chunks(if self.quick { 1 } else { STAGES.len() });
+        let machines = kernels.flat_map(|kernel| shares.clone().map(move |share| (kernel, share)));
+        let machines =
+            machines.map(|(kernel, share)| Ok((Machine::new(shell, self.arch, kernel, payload.path())?, share)));
+        let machines = machines.collect::<Result<Vec<_>>>()?;
+        let run = |(machine, stages): &(Machine, &[(usize, Stage)])| {
             let boot = |(index, stage): &(usize, Stage)| {
                 machine.boot(&format!("{} stage={index}", stage.options), stage.keeps_root)
             };
@@ -123,18 +134,24 @@ impl Guest {
         })
     }
 
+    /// Mostly the arguments that choose tests.
+    fn variables(&self) -> String {
+        let (filter, skips) = (&self.filter, if self.quick { LEFT_TO_THE_HOST } else { "" });
+        let on_functions = if self.quick && filter.is_empty() { FEW_ON_FUNCTIONS } else { filter };
+        format!("FILTER={filter} ON_SYSCALLS='{skips} {filter}' ON_FUNCTIONS='{on_functions}' PASSED='{PASSED}'")
+    }
+
     fn payload(&self, shell: &Shell) -> Result<xshell::TempDir> {
         let (binaries, scratch) = (Binaries::for_tests(shell, self.arch)?, shell.create_temp_dir()?);
-        let (payload, skips) = (scratch.path(), if self.quick { LEFT_TO_THE_HOST } else { "" });
+        let (payload, variables) = (scratch.path(), self.variables());
         // A test that wants a clean reboot leaves a file, and systemd must then not cut the power as this script ends.
         let run = format!(
-            "sh $(grep -o 'stage=[0-9]*' /proc/cmdline) && echo '{PASSED}'\n\
+            "{variables} sh $(grep -o 'stage=[0-9]*' /proc/cmdline) && echo '{PASSED}'\n\
              if [ -e /run/reboot-wanted ]; then systemctl reboot; sleep infinity; fi\n"
         );
         shell.write_file(payload.join("run"), run)?;
         for (index, stage) in self.stages() {
-            let script = stage.script.replace('@', &self.filter).replace('%', skips);
-            shell.write_file(payload.join(format!("stage={index}")), script)?;
+            shell.write_file(payload.join(format!("stage={index}")), stage.script)?;
         }
         binaries.programs().try_for_each(|program| shell.copy_file(program, payload))?;
         let tests = shell.create_dir(payload.join("deps"))?;

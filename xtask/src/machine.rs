@@ -7,12 +7,14 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::package::Architecture;
+use crate::architecture::Architecture;
 use crate::setup;
 
 /// Under 7.2, a CPU can run code that another has since patched, and the guest dies on a stale `int3`.
 const QEMU: &str = "1:8.1";
 const MAKE_IMAGE: &str = include_str!("guest-image.sh");
+/// An emulated CPU does not speculate, and is slow at the defences against that.
+const KERNEL_OPTIONS: &str = "quiet panic=-1 mitigations=off";
 /// A boot passes if it prints this line.
 pub const PASSED: &str = "guest: passed";
 
@@ -45,7 +47,7 @@ impl Machine {
     pub fn boot(&self, options: &str, keeps_root: bool) -> Result<()> {
         const COMMON: &str = "-accel tcg -smp 2 -m 3072 -display none -serial stdio -nic none -no-reboot";
         let (model, console) = match self.architecture {
-            Architecture::Amd64 => ("-cpu max", "ttyS0"),
+            Architecture::Amd64 => ("-cpu max,-la57", "ttyS0"),
             Architecture::Arm64 => ("-machine virt -cpu neoverse-n1", "ttyAMA0"),
         };
         let disk = |name: &str, file: &Path, is_kept: bool| {
@@ -68,7 +70,7 @@ impl Machine {
             // Disks are numbered as they answer, so the root is named by its partition.
             .args([
                 "-append",
-                &format!("root=PARTUUID=77746e73-01 rw rootwait console={console} quiet panic=-1 {options}"),
+                &format!("root=PARTUUID=77746e73-01 rw rootwait console={console} {KERNEL_OPTIONS} {options}"),
             ])
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

@@ -1,5 +1,6 @@
 //! `cargo xtask`: everything that building and testing Witness needs beyond `cargo build`.
 
+mod architecture;
 mod bench;
 mod binaries;
 mod clean_root;

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
+use crate::architecture::Architecture;
 use crate::binaries::Binaries;
 use crate::setup;
 
@@ -19,33 +20,6 @@ const DESCRIPTION: &str = "Record what an AI agent's processes do, as signed rec
  Witness watches an agent's cgroup from the Linux kernel with eBPF, classifies
  what its processes do, and signs and chains the result. Everything is on the
  record, or the record says what was missed.";
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Architecture {
-    Amd64,
-    Arm64,
-}
-
-impl Architecture {
-    pub const OWN: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::Amd64 };
-
-    pub fn debian(self) -> &'static str {
-        ["amd64", "arm64"][self as usize]
-    }
-
-    pub fn machine(self) -> &'static str {
-        ["x86_64", "aarch64"][self as usize]
-    }
-
-    pub fn rust(self) -> String {
-        format!("{}-unknown-linux-gnu", self.machine())
-    }
-
-    /// One of the GNU tools that work on its code.
-    pub fn tool(self, name: &str) -> String {
-        format!("{}-linux-gnu-{name}", self.machine())
-    }
-}
 
 #[derive(Args)]
 pub struct Package {
@@ -63,12 +37,12 @@ impl Package {
     }
 }
 
-pub struct Packed {
-    pub deb: PathBuf,
-    pub tarball: PathBuf,
+struct Packed {
+    deb: PathBuf,
+    tarball: PathBuf,
 }
 
-pub fn pack(shell: &Shell, binaries: &Binaries, architecture: Architecture, output: &Path) -> Result<Packed> {
+fn pack(shell: &Shell, binaries: &Binaries, architecture: Architecture, output: &Path) -> Result<Packed> {
     let (version, debian) = (env!("CARGO_PKG_VERSION"), architecture.debian());
     let (scratch, output) = (shell.create_temp_dir()?, shell.create_dir(output)?);
     let (root, name) = (scratch.path().join("root"), format!("witness-{version}-linux-{debian}"));

@@ -21,7 +21,7 @@ pub struct Toolchain<'a> {
     shell: &'a Shell,
     /// What comes before `cargo` to get the pinned compiler.
     launcher: &'static [&'static str],
-    sysroot: PathBuf,
+    pub sysroot: PathBuf,
     objcopy: PathBuf,
     linker: PathBuf,
 }
@@ -32,7 +32,8 @@ impl<'a> Toolchain<'a> {
         let launcher: &[&str] = if cmd!(shell, "rustc --version").read()?.split(' ').nth(1) == Some(RUST) {
             &["env"]
         } else {
-            cmd!(shell, "rustup toolchain install {RUST} --profile minimal --component clippy,rust-src").run()?;
+            cmd!(shell, "rustup toolchain install {RUST} --profile minimal --component clippy,rustfmt,rust-src")
+                .run()?;
             &["rustup", "run", RUST]
         };
         let print = |what| shell.cmd(launcher[0]).args(&launcher[1..]).args(["rustc", "--print", what]).read();

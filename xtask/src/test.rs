@@ -26,9 +26,6 @@ pub struct Test {
     /// Also what is too slow for CI
     #[arg(long)]
     all: bool,
-    /// The same as the part `openclaw`
-    #[arg(long, conflicts_with_all = ["all", "parts"])]
-    openclaw: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, ValueEnum)]
@@ -55,7 +52,6 @@ impl Test {
         let is_usual =
             |part: &Part| (self.all || *part <= Part::Guest) && (shared.is_some() || *part != Part::Openclaw);
         let parts = match &self.parts[..] {
-            _ if self.openclaw => vec![Part::Openclaw],
             [] => Part::value_variants().iter().copied().filter(is_usual).collect(),
             named => named.to_vec(),
         };
