@@ -74,6 +74,11 @@ fn microseconds_braked(work: impl FnOnce(&Rig)) -> u64 {
 fn long_paths_and_arguments_wait_for_their_bytes() {
     let for_paths = microseconds_braked(|rig| drop(rig.act(&["seek", "absent", "2000"])));
     assert!(for_paths >= 2000 * 4 * 200, "{for_paths}");
+    let for_renames = microseconds_braked(|rig| {
+        let rename = "for (1..1000) { rename 'absent/' x 200, 'absent/' x 200 }";
+        rig.inside("perl").args(["-e", rename]).succeed();
+    });
+    assert!(for_renames >= 1000 * 3 * 200, "{for_renames}");
     let (argument, execs) = ("a".repeat(100 << 10), 50);
     let for_arguments = microseconds_braked(|rig| {
         (0..execs).for_each(|_| drop(rig.inside("/bin/true").arg(&argument).succeed()));

@@ -13,7 +13,7 @@ use crate::state;
 /// The wait grows from nothing at a quarter of the ring to its longest at a half.
 const QUARTER: u64 = RING_BYTES as u64 / 4;
 const LONGEST_NANOSECONDS: u64 = 200_000;
-/// All the waits of one call. Nothing else runs on its CPU meanwhile.
+/// All the waits that are made at once. Nothing else runs on its CPU meanwhile.
 const LONGEST_HOLD_NANOSECONDS: u64 = 100_000_000;
 /// An event waits once more for each of these, or long paths and arguments would fill the ring at little cost.
 const BYTES_A_WAIT: u64 = 1 << 10;
@@ -21,6 +21,12 @@ const BYTES_A_WAIT: u64 = 1 << 10;
 #[inline(always)]
 fn waits_for(bytes: u64) -> u64 {
     1 + bytes / BYTES_A_WAIT
+}
+
+/// Whether a record that is only a part of an event waits too.
+#[inline(always)]
+pub fn is_long(buffer: &Buffer) -> bool {
+    waits_for(buffer.len() as u64) > 1
 }
 
 /// For an event of that size from a hook that cannot brake.

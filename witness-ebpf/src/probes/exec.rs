@@ -30,7 +30,6 @@ pub fn executed(slot: u32, binprm: Address) -> Option<()> {
     let header = process.header(kind::ARGUMENTS, rank::PROCESS);
     buffer.begin(header);
     let sent_bytes = send_arguments(buffer, arguments, argument_bytes);
-    crate::brake::owe(&mut process, sent_bytes.into());
 
     // In a record of their own, since the buffer has room for only three long paths.
     buffer.begin(header);
@@ -42,7 +41,7 @@ pub fn executed(slot: u32, binprm: Address) -> Option<()> {
         return None;
     }
 
-    let earlier_uids = process.entry.uids;
+    let (earlier_uids, stream_bytes) = (process.entry.uids, buffer.len());
     describe(&mut process, buffer);
     buffer.name_last(Memory::Kernel(name));
     let record = buffer.record::<Exec>();
@@ -51,6 +50,7 @@ pub fn executed(slot: u32, binprm: Address) -> Option<()> {
     (record.argument_bytes, record.sent_bytes) = (argument_bytes as u32, sent_bytes);
     (record.interpreted, record.blocked) = (is_interpreted.into(), blocked as u8);
     record.setuid = (earlier_uids != UNKNOWN && (earlier_uids >> 32) as u32 != header.uid).into();
+    crate::brake::owe(&mut process, u64::from(sent_bytes) + (stream_bytes + buffer.len()) as u64);
     send(&mut process, buffer);
     Some(())
 }
