@@ -148,6 +148,42 @@ fn no_edit_of_a_bundle_goes_unnoticed() {
 }
 
 #[test]
+fn taking_its_period_away_does_not_free_a_bundle_from_the_one_that_is_asked_about() {
+    let (rig, _recorder, [since, until]) = recorded();
+    let id =
+        the(rig.events().kind("exec").such(|exec| exec["argv"].to_string().contains("token-in")))["receipt"].clone();
+    rig.witness(&["bundle", id.as_str().unwrap()]).succeed();
+    assert!(lines(&rig, "witness.bundle")[0]["header"]["period"].is_null());
+    let asked = rig.witness(&["verify", "witness.bundle", "--since", &since, "--until", &until]).finish();
+    assert_has(&asked.exits(3).stdout, "the bundle has only chosen receipts");
+}
+
+#[test]
+fn a_cursor_resumes_in_a_bundles_later_segment() {
+    let (rig, _recorder, _) = recorded();
+    rig.witness(&["bundle"]).succeed();
+    let all = rig.log(&["witness.bundle"]);
+    let rest = rig.log(&["witness.bundle", "--after", all[all.len() - 3]["cursor"].as_str().unwrap()]);
+    assert_eq!(rest.field("cursor"), all.field("cursor")[all.len() - 2..]);
+}
+
+#[test]
+fn a_crash_spoils_only_its_own_time() {
+    let rig = Rig::default();
+    let crashing = rig.watch();
+    rig.mark("before");
+    drop(crashing);
+    let recorder = rig.watch();
+    rig.mark("after");
+    let since = witness_tests::now();
+    rig.mark("asked");
+    recorder.stop();
+    rig.witness(&["bundle"]).succeed();
+    assert_has(&rig.witness(&["verify", "witness.bundle"]).finish().exits(3).stdout, "ended without warning, so later");
+    rig.witness(&["verify", "witness.bundle", "--since", &since]).succeed();
+}
+
+#[test]
 fn a_gap_in_its_period_leaves_a_bundle_unproven() {
     let rig = Rig::default();
     rig.watch().stop();

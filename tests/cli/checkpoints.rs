@@ -194,6 +194,46 @@ fn an_archive_gets_data_keys_only_on_request_and_misses_a_segment_that_is_remove
 }
 
 #[test]
+fn an_archive_that_has_lost_its_latest_segment_does_not_answer_to_its_checkpoint() {
+    let rig = Rig::default();
+    (0..2).for_each(|_| rig.start(&mut rig.witnessd_here(&["--archive", "archive"])).stop());
+    keep_checkpoint(&rig, "kept");
+    let archived = only_ledger_in(rig.work("archive"));
+    let verify = || rig.witness(&["verify", "--against", "kept"]).arg(&archived).finish();
+    verify().exits(0);
+    rig.command("sh").args(["-ec", "rm $0/00000002.* $0/checkpoints/00000002-*"]).arg(&archived).succeed();
+    assert_has(&verify().exits(3).stdout, "the archive has neither that nor the segment");
+}
+
+#[test]
+fn a_checkpoint_that_the_key_did_not_sign_passes_with_no_evidence() {
+    let (rig, other) = (Rig::default(), Rig::default());
+    other.watch().stop();
+    fs::copy(last_checkpoint(&other, 1), rig.work("forged")).unwrap();
+    let recorder = rig.start(&mut rig.witnessd_here(&["--archive", "archive"]));
+    rig.witness(&["anchor", "--archive", "archive"]).succeed();
+    rig.witness(&["verify", "--against", "forged"]).arg(only_ledger_in(rig.work("archive"))).finish().exits(1);
+    recorder.stop();
+    rig.witness(&["export"]).succeed();
+    rig.command("sh").args(["-c", "mv witness-export/*.jsonl chain"]).succeed();
+    rig.witness(&["verify", "chain"]).succeed();
+    rig.witness(&["verify", "chain", "--against", "forged"]).finish().refuses(2, "only against a ledger or a bundle");
+    assert_has(
+        &rig.witness(&["verify", "chain", "--until", "1d"]).finish().exits(3).stdout,
+        "no receipt is of the period",
+    );
+}
+
+#[test]
+fn a_forged_signers_name_does_not_reach_the_terminal() {
+    let rig = Rig::default();
+    rig.watch().stop();
+    let note = fs::read_to_string(last_checkpoint(&rig, 1)).unwrap();
+    fs::write(last_checkpoint(&rig, 1), note + "— \u{202e}\u{9b}2J AAAAAAAA\n").unwrap();
+    rig.witness(&["checkpoint", "--keys", "nowhere"]).finish().refuses(2, "is damaged");
+}
+
+#[test]
 fn a_ledger_in_the_shape_of_an_archive_still_answers_to_its_heads_and_anchors_nothing() {
     let rig = Rig::default();
     rig.record_with(&["--archive", "archive"], || rig.mark("first"));

@@ -132,4 +132,11 @@ fn a_closed_pipe_is_no_error_and_colour_is_only_for_those_who_want_it() {
         rig.command("script").args(["-qc", &line, "/dev/null"]).env("TERM", "xterm").env("NO_COLOR", no_color).succeed()
     };
     assert!(on_a_terminal("").contains('\x1b') && !on_a_terminal("1").contains('\x1b'));
+
+    crate::forgery::sql(
+        &rig.segment(1),
+        "DELETE FROM batches WHERE last_sequence = (SELECT max(last_sequence) FROM batches)",
+    );
+    let (_, closed) = std::io::pipe().unwrap();
+    rig.witness(&["log"]).stdout(Stdio::from(closed)).finish().exits(1);
 }

@@ -194,6 +194,15 @@ fn a_transcript_is_read_with_the_agents_rights_and_not_roots() {
 }
 
 #[test]
+fn a_database_that_a_crowd_of_sessions_pushes_out_is_declared() {
+    let (_, why) = missed(|_, agent| {
+        agent.order(&["sql", DATABASE, SCHEMA]);
+        agent.shell("mkdir -p agents/a/sessions; for name in $(seq 256); do : > agents/a/sessions/$name.jsonl; done");
+    });
+    assert_has(&why, "too many transcripts");
+}
+
+#[test]
 fn a_view_a_pipe_and_a_bomb_are_declared_and_not_read() {
     let view = "CREATE TABLE keys(key); INSERT INTO keys VALUES ('{\"message\":{\"role\":\"user\",\"content\":\"hunter' || '22\"}}');
         CREATE VIEW transcript_events AS SELECT 'one' session_id, key event_json FROM keys;";

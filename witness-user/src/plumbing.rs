@@ -51,11 +51,6 @@ pub fn nearest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<
     near.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, name)| format!("; the nearest is `{name}`"))
 }
 
-/// What follows the last slash.
-pub fn last_name(path: &[u8]) -> &[u8] {
-    memchr::memrchr(b'/', path).map_or(path, |slash| &path[slash + 1..])
-}
-
 pub fn sha256(file: impl Read) -> io::Result<[u8; 32]> {
     let (mut reader, mut hasher) = (BufReader::with_capacity(128 << 10, file), Sha256::new());
     while let chunk @ [_, ..] = reader.fill_buf()? {
@@ -78,4 +73,23 @@ pub fn require_root(to: &str) -> Result<()> {
 #[cfg(feature = "record")]
 pub fn lower_priority(nice: i32) {
     let _lower_already = rustix::process::setpriority_process(None, nice);
+}
+
+/// The user who ran sudo to start this process, unless that was root.
+pub fn sudo_user() -> Option<u32> {
+    sudo_id("SUDO_UID").filter(|uid| *uid != 0)
+}
+
+pub fn sudo_group() -> Option<u32> {
+    sudo_id("SUDO_GID")
+}
+
+fn sudo_id(variable: &str) -> Option<u32> {
+    std::env::var(variable).ok()?.parse().ok().filter(|id| *id != u32::MAX)
+}
+
+/// By name or number.
+#[cfg(feature = "record")]
+pub fn uid_of(user: &str) -> Option<u32> {
+    user.parse().ok().or_else(|| Some(nix::unistd::User::from_name(user).ok()??.uid.as_raw()))
 }

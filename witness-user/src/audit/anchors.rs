@@ -122,7 +122,7 @@ impl Timeline {
                 for Mark { period, .. } in marks[*covered..].iter().take_while(|mark| mark.last <= size) {
                     *covered += 1;
                     // The host's clock may be ahead, and nobody vouches for the future.
-                    let at = anchor.at.map_or(Time::MAX, |at| Time(at.0.saturating_add(GRAIN_MICROSECONDS)));
+                    let at = anchor.at.map_or(Time::MAX, |at| at.plus(GRAIN_MICROSECONDS));
                     latest = latest.max(Some(period.until.min(at)));
                     let waited =
                         anchor.at.filter(|_| asked.overlaps(*period)).map(|until| Period { from: period.from, until });
@@ -133,7 +133,7 @@ impl Timeline {
         let limits =
             self.segments.iter().filter_map(|(segment, (marks, _))| match covered.get(segment).copied().unwrap_or(0) {
                 all if all == marks.len() => None,
-                0 => Some(Time(marks[0].period.from.0.saturating_sub(1))),
+                0 => Some(marks[0].period.from.plus(-1)),
                 some => Some(marks[some - 1].period.until),
             });
         let first = self.segments.values().filter_map(|(marks, _)| Some(marks.first()?.period.from)).min();

@@ -54,7 +54,7 @@ fn check_into(row: &Row, identity: &Identity, receipts: &mut Vec<Sound>) -> Resu
         if Some(sequence) != row.index.first_sequence.checked_add(place as u64) {
             return Err((Check::Sequence, format!("receipt {sequence} stands in its place")));
         }
-        period = Some(period.map_or(sound.period, |period| period.joined(sound.period)));
+        period = Some(sound.period.joined_to(period));
         receipts.push(sound);
         ordinals.extend(its_ordinals);
     }

@@ -15,7 +15,7 @@ use crate::receipt::{Checkpoint, Digest, Lineage, SegmentNumber};
 
 /// A checkpoint that the keys signed, which may yet be of another history.
 #[derive(Clone)]
-pub(super) struct Signed {
+pub(super) struct SignedCheckpoint {
     pub checkpoint: Checkpoint,
     /// Where it was kept, unless with the evidence.
     pub holder: Option<Label>,
@@ -27,7 +27,7 @@ pub(super) struct Inspector<'a> {
     lineage: Lineage,
     ledger: Uuid,
     /// Those that have not been taken yet.
-    pub held: BTreeMap<SegmentNumber, Vec<Signed>>,
+    pub held: BTreeMap<SegmentNumber, Vec<SignedCheckpoint>>,
     pub timeline: Timeline,
     matched: u64,
     unchecked_stamps: BTreeMap<String, u64>,
@@ -46,7 +46,7 @@ impl<'a> Inspector<'a> {
                     Some(anchor.clone())
                         .filter(|it| it.at.is_some() || it.kind == AnchorKind::File || !question.is_archived()),
                 );
-                let signed = Signed { checkpoint: *checkpoint, holder: Some(anchor.by.clone()), anchors };
+                let signed = SignedCheckpoint { checkpoint: *checkpoint, holder: Some(anchor.by.clone()), anchors };
                 held.entry(checkpoint.segment).or_default().push(signed);
             } else if others.insert(checkpoint.ledger) {
                 let text =
@@ -68,7 +68,7 @@ impl<'a> Inspector<'a> {
     }
 
     /// One that is kept with the evidence.
-    pub fn open(&mut self, stored: &StoredCheckpoint, segment: SegmentNumber) -> Result<Signed, Reason> {
+    pub fn open(&mut self, stored: &StoredCheckpoint, segment: SegmentNumber) -> Result<SignedCheckpoint, Reason> {
         let altered = |check, text: String| Reason::altered(check, segment, text);
         let digest = Digest::of(&stored.note);
         let checkpoint = (self.question.held.opened(digest))
@@ -102,11 +102,11 @@ impl<'a> Inspector<'a> {
             }
             self.calendars.extend(proof.submitted_to);
         }
-        Ok(Signed { checkpoint, holder: None, anchors })
+        Ok(SignedCheckpoint { checkpoint, holder: None, anchors })
     }
 
     /// `found` is the root of the segment's receipts at the checkpoint's size, if there are as many.
-    pub fn hold(&mut self, signed: Signed, found: Option<Root>, length: u64) -> Option<Reason> {
+    pub fn hold(&mut self, signed: SignedCheckpoint, found: Option<Root>, length: u64) -> Option<Reason> {
         let Checkpoint { segment, root, closed, .. } = signed.checkpoint;
         let (check, which) = match &signed.holder {
             Some(holder) => (Check::Anchors, format!("the checkpoint in {holder}")),
@@ -114,15 +114,15 @@ impl<'a> Inspector<'a> {
         };
         let (size, altered) = (root.size, |text| Reason::altered(check, segment, text));
         match found {
+            _ if closed && length > size && found.is_none_or(|found| found == root) => {
+                Some(altered(format!("it was added after {which} closed the segment")).at(size + 1))
+            }
             None => Some(
                 altered(format!("it is missing: the segment ends at {length}, and {which} signs {size}"))
                     .at(length + 1),
             ),
             Some(found) if found != root => {
                 Some(altered(format!("it was rewritten: {which} signs other receipts up to {size}")))
-            }
-            Some(_) if closed && length > size => {
-                Some(altered(format!("it was added after {which} closed the segment")).at(size + 1))
             }
             Some(_) => {
                 self.matched += 1;

@@ -40,7 +40,7 @@ struct Audit<'a> {
 }
 
 pub(super) fn verify(question: &Question, kind: FileKind) -> Result<Verdict> {
-    anyhow::ensure!(question.held.checkpoints.is_empty(), "checkpoints can be held only against a ledger or a bundle");
+    anyhow::ensure!(question.held.is_nothing(), "checkpoints can be held only against a ledger or a bundle");
     let generations = question.trusted.iter().flat_map(|trusted| trusted.generations());
     let keys = Vec::from_iter(generations.map(|generation| generation.identity.clone()));
     let (verdict, likely) = (Verdict::under(question.trusted.as_ref()), keys.first().cloned());
@@ -188,6 +188,10 @@ impl Audit<'_> {
         }
         if verdict.outcome() != Outcome::Altered {
             doubts.extend(chains.is_empty().then(|| (Check::Completeness, "there are no receipts".to_owned())));
+            let is_apart = verdict.recorded.is_some_and(|recorded| !recorded.overlaps(question.period));
+            doubts.extend(
+                is_apart.then(|| (Check::Completeness, "no receipt is of the period that was asked about".to_owned())),
+            );
             let open = chains.iter().filter(|(_, chain)| !chain.is_closed);
             doubts.extend(
                 open.map(|(id, _)| {

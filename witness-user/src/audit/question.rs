@@ -111,6 +111,10 @@ impl Held {
         Ok(())
     }
 
+    pub(super) fn is_nothing(&self) -> bool {
+        self.checkpoints.is_empty() && self.refused.is_empty() && self.empty.is_empty()
+    }
+
     /// The checkpoint in the file that has this hash, if its signatures have been checked.
     pub(super) fn opened(&self, file: Digest) -> Option<Checkpoint> {
         self.opened.get(file.bytes()).copied()

@@ -245,7 +245,7 @@ impl<T: FnMut(Told) -> Result<ControlFlow<()>>> Replay<'_, T> {
 fn unpack(row: &Row) -> Result<Vec<Unpacked>, ReadError> {
     let (batch, mut allowance) = (row.unpack()?, Allowance::default());
     let unpack = |stored: crate::ledger::Stored| {
-        let parsed = Unverified::parse(stored.line).map_err(|fault| ReadError::Damaged(fault.to_string()))?;
+        let parsed = Unverified::parse(stored.line)?;
         let (hash, receipt, mut events) = (parsed.hash(), parsed.claimed(), Vec::new());
         let is_sound = receipt.commits_to(stored.body, seal::hash(stored.sealed))
             && stored.each_event(&receipt, &mut allowance, |event| events.push(event)).is_some();

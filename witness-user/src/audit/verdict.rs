@@ -137,7 +137,7 @@ impl Verdict {
     }
 
     pub(super) fn add_recorded(&mut self, period: Period) {
-        self.recorded = Some(self.recorded.map_or(period, |earlier| earlier.joined(period)));
+        self.recorded = Some(period.joined_to(self.recorded));
     }
 
     pub fn outcome(&self) -> Outcome {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use uuid::Uuid;
 
 use super::anchors::Marks;
-use super::checkpoints::{Inspector, Signed};
+use super::checkpoints::{Inspector, SignedCheckpoint};
 use super::completeness::Completeness;
 use super::segment::{self, Expected, Followed};
 use super::{Check, Outcome, Provenance, Question, Reason, Verdict};
@@ -51,6 +51,7 @@ fn verify_ledger(question: &Question, last: SegmentNumber) -> Result<Verdict> {
     // A writer makes a segment before its head or a checkpoint, so in this order a new one never looks removed.
     let checkpoints = ledger.checkpoints()?;
     if question.is_archived() && ledger.segments()?.is_empty() && !checkpoints.0.keys().any(|it| it.is_end()) {
+        verdict.reasons.extend(question.held.refused.iter().cloned());
         verdict.reasons.push(Reason::unproven(Check::Completeness, None, "no segment has been archived yet"));
         return Ok(verdict);
     }
@@ -209,13 +210,17 @@ impl Audit<'_> {
         Ok(())
     }
 
-    fn open_checkpoint(&mut self, name: CheckpointName) -> Result<Option<Result<Signed, Reason>>> {
+    fn open_checkpoint(&mut self, name: CheckpointName) -> Result<Option<Result<SignedCheckpoint, Reason>>> {
         let stored = self.question.ledger.checkpoint(name, self.checkpoints.0.get(&name).map_or(&[], Vec::as_slice))?;
         Ok(stored.map(|stored| self.inspector.open(&stored, name.segment)))
     }
 
     /// The first fault of each kind.
-    fn check_checkpoints(&mut self, followed: &Followed, mut all: Vec<Result<Signed, Reason>>) -> Result<Vec<Reason>> {
+    fn check_checkpoints(
+        &mut self,
+        followed: &Followed,
+        mut all: Vec<Result<SignedCheckpoint, Reason>>,
+    ) -> Result<Vec<Reason>> {
         let (segment, length, mut reasons) = (followed.segment, followed.length(), Vec::<Reason>::new());
         // A segment stays live until it has its last checkpoint, so this one is read after it.
         match self.open_checkpoint(CheckpointName::end_of(segment))? {
@@ -344,10 +349,26 @@ impl Audit<'_> {
         }
     }
 
+    /// What is still held is of segments that the archive lacks. It answers to those only if it has the same checkpoint.
+    fn check_unarchived_checkpoints(&mut self) -> Result<()> {
+        for (segment, held) in self.inspector.held.split_off(&self.first_kept) {
+            for SignedCheckpoint { checkpoint, .. } in held {
+                let archived = self.question.ledger.checkpoint(CheckpointName::of(&checkpoint), &[])?;
+                if archived.and_then(|stored| stored.claimed()) != Some(checkpoint) {
+                    let text = "a checkpoint of it was kept, and the archive has neither that nor the segment";
+                    self.verdict.reasons.push(Reason::unproven(Check::Anchors, Some(segment), text));
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn finish(mut self, present: &[SegmentNumber], highest: SegmentNumber) -> Result<Verdict> {
         let is_archived = self.question.is_archived();
         if is_archived {
             self.check_archive(present);
+            self.check_unarchived_checkpoints()?;
         }
         self.verdict.reasons.extend(self.inspector.unanswered(self.first_kept));
         for (segment, _) in self.known.iter().filter(|(segment, it)| !it.is_held && !self.named.contains(segment)) {

@@ -73,7 +73,8 @@ impl Inbox {
             && replied.blocking_recv().is_ok()
     }
 
-    pub(super) fn refuse(&self, scope: &Label, why: &'static str, count: u64) {
+    /// A count of zero says that nobody knows how many.
+    pub fn refuse(&self, scope: &Label, why: &'static str, count: u64) {
         let refusals = &mut self.accounts().1;
         if refusals.0.is_empty() {
             let _has_stopped = self.posts.send(Post::Refused);
@@ -85,7 +86,7 @@ impl Inbox {
     pub fn refusals(&self) -> Vec<Observation> {
         let missed = |((scope, why), (since, count))| {
             let source = Source::Socket { channel: Text::default() };
-            observed(scope, None, source, Said::missed(why, Some(count), Some(since)))
+            observed(scope, None, source, Said::missed(why, Some(count).filter(|count| *count > 0), Some(since)))
         };
         std::mem::take(&mut self.accounts().1).0.into_iter().map(missed).collect()
     }

@@ -44,13 +44,15 @@ impl Seats {
         }
         let (client, seats) = (Arc::new(client), self.clone());
         own.push(Arc::downgrade(&client));
-        let _hangs_up = std::thread::Builder::new().name("caller".into()).spawn(move || {
+        let unserved = client.clone();
+        let started = std::thread::Builder::new().name("caller".into()).spawn(move || {
             serve(&client);
             drop(client);
             let _so_that_no_waiter_misses_it = seats.taken();
             seats.shared.1.notify_all();
         });
-        Ok(())
+        // The lock is still held, so the thread cannot look for its seat to be free before this copy has gone.
+        Arc::into_inner(unserved).filter(|_| started.is_err()).map_or(Ok(()), Err)
     }
 
     /// Lets each client send no more, and returns once all that they had sent has been served.

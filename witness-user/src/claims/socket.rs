@@ -111,7 +111,7 @@ impl Door {
 
     /// After an error, nobody knows where the next frame starts.
     fn take_frame(&self, stream: &mut BufReader<&UnixStream>, actor: &Arc<Actor>) -> Result<(), &'static str> {
-        let length = read(stream, 4)?.into_iter().fold(0, |length, byte| length << 8 | usize::from(byte));
+        let length = u32::from_be_bytes(read(stream, 4)?.try_into().expect("four were read")) as usize;
         if length > MAX_FRAME_BYTES {
             return Err("a frame was longer than 1 MiB");
         }

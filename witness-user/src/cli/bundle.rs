@@ -38,8 +38,7 @@ impl Bundle {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let reading = places.reading(false)?;
         let secret = reading.secret.clone().filter(|_| self.arguments);
-        let key = places.keys.join("disclosure.key");
-        ensure!(secret.is_some() || !self.arguments, "--arguments needs {}: use sudo, or --keys", key.display());
+        ensure!(secret.is_some() || !self.arguments, places.needs_secret("--arguments"));
         ensure!(reading.bundle().is_none(), "a bundle is made from a ledger's directory");
         let selection = match &self.ids[..] {
             [] => Selection::Period(self.times.period()?),

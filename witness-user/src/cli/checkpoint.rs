@@ -10,6 +10,7 @@ use clap::Args;
 use super::options::Places;
 use super::render::counted;
 use super::terminal::{self, say};
+use crate::event::is_unsafe_to_print;
 
 /// Print the latest checkpoint, to keep anywhere that this host cannot change
 #[derive(Args)]
@@ -52,8 +53,11 @@ impl CheckpointCommand {
         }
         ensure!(!notes.is_empty(), "the ledger has no checkpoint yet: with sudo, its recorder makes one now");
         notes.reverse();
+        let text = String::from_utf8(notes.join(&b'\n'))?;
+        let is_plain = text.lines().all(|line| !line.contains(is_unsafe_to_print));
+        ensure!(is_plain, "a checkpoint is damaged: run `witness verify`");
         let mut output = terminal::raw_stdout();
-        output.write_all(&notes.join(&b'\n')).and_then(|()| output.flush())?;
+        output.write_all(text.as_bytes()).and_then(|()| output.flush())?;
         if uncovered > 0 {
             say(
                 "witness",

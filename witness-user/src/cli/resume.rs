@@ -8,7 +8,8 @@ use clap::Args;
 use super::options::Places;
 use super::render::joined;
 use super::terminal::say;
-use crate::recorder::{control, sudo_user};
+use crate::plumbing::sudo_user;
+use crate::recorder::control;
 
 /// Thaw a scope that the charter has paused. It is recorded, with who asked
 #[derive(Args)]

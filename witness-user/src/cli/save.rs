@@ -28,8 +28,7 @@ pub fn privately<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>
     let publish = || {
         let file = output.into_inner().map_err(std::io::IntoInnerError::into_error)?;
         if nix::unistd::geteuid().is_root() {
-            let id = |name| std::env::var(name).ok()?.parse().ok();
-            std::os::unix::fs::fchown(file.as_file(), id("SUDO_UID"), id("SUDO_GID"))?;
+            std::os::unix::fs::fchown(file.as_file(), crate::plumbing::sudo_user(), crate::plumbing::sudo_group())?;
         }
         file.persist(path).map_err(|failure| failure.error)
     };

@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::options::Places;
 use super::progress::Progress;
-use super::render::touches::Detail;
+use super::render::touches::Fullness;
 use super::render::{Teller, json, receipts, tree};
 use super::terminal::{self, BOLD, Output};
 use crate::event::{CommandId, Role};
@@ -110,7 +110,7 @@ impl Show {
             output,
             command,
             |index| is_wanted[index],
-            if self.all { Detail::EVERYTHING } else { Detail::FULL },
+            if self.all { Fullness::EVERYTHING } else { Fullness::FULL },
             teller,
         )
     }

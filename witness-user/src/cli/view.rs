@@ -7,7 +7,7 @@ use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
 use super::progress::Progress;
 use super::render::findings::{self, Room};
-use super::render::touches::Detail;
+use super::render::touches::Fullness;
 use super::render::{Teller, brief, contacts, summary, tree};
 use super::terminal::DIM;
 use crate::rules::Topic;
@@ -79,18 +79,18 @@ impl<'a> View<'a> {
     fn write_commands(&self, output: &mut impl Write, room: usize) -> Result<()> {
         let (Self { filter, story, teller, .. }, commands) = (self, self.story.listed());
         let detail = match self.length {
-            Length::Everything => Some(Detail::EVERYTHING),
+            Length::Everything => Some(Fullness::EVERYTHING),
             Length::Commands => None,
             // The question was about files, so each is named.
             _ if !filter.paths.is_empty() => {
-                Some(Detail { argument_bytes: Detail::FOLDED.argument_bytes, ..Detail::EVERYTHING })
+                Some(Fullness { argument_bytes: Fullness::FOLDED.argument_bytes, ..Fullness::EVERYTHING })
             }
             #[cfg(feature = "record")]
             Length::Fitting => {
                 let programs: usize = commands.iter().map(|command| command.programs.len()).sum();
-                (programs <= SCREEN_LINES / 2).then_some(Detail::FOLDED)
+                (programs <= SCREEN_LINES / 2).then_some(Fullness::FOLDED)
             }
-            Length::Brief => (!filter.takes_whole_commands()).then_some(Detail::FOLDED),
+            Length::Brief => (!filter.takes_whole_commands()).then_some(Fullness::FOLDED),
         };
         let Some(detail) = detail else {
             writeln!(output)?;
@@ -129,7 +129,7 @@ impl<'a> View<'a> {
                 !contacts.is_empty()
             }
             Subject::Changes => {
-                let detail = if is_all { Detail::EVERYTHING } else { Detail::FOLDED };
+                let detail = if is_all { Fullness::EVERYTHING } else { Fullness::FOLDED };
                 let mut write =
                     |any, command: &&_| anyhow::Ok(any | tree::write_flat(output, command, detail, teller)?);
                 story.listed().iter().try_fold(false, &mut write)?

@@ -32,7 +32,7 @@ pub use flags::{Flag, Flags};
 pub use gap::{Gap, GapCause};
 pub use parameters::Parameters;
 pub use tally::Tally;
-pub use text::{Label, Text, is_unsafe_to_print};
+pub use text::{Label, Text, is_unsafe_to_print, last_name};
 pub use time::{Period, Time};
 pub(crate) use words::words;
 

@@ -27,7 +27,7 @@ impl Text {
 
     /// What follows the last slash.
     pub fn file_name(&self) -> &[u8] {
-        crate::plumbing::last_name(&self.0)
+        last_name(&self.0)
     }
 
     /// For a script, whose backslashes are its own: they are left as they are, and a new line shows as `⏎`.
@@ -147,6 +147,11 @@ impl fmt::Display for Label {
         write_escaped(&mut escaped, &self.0, is_unsafe_to_print)?;
         formatter.pad(&escaped)
     }
+}
+
+/// What follows the last slash.
+pub fn last_name(path: &[u8]) -> &[u8] {
+    memchr::memrchr(b'/', path).map_or(path, |slash| &path[slash + 1..])
 }
 
 /// Whether a character could move the cursor, reorder a line or hide in it.

@@ -21,6 +21,11 @@ impl Time {
         Self(self.0.saturating_add(microseconds))
     }
 
+    /// Zero if `earlier` is later.
+    pub fn microseconds_since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0).max(0).cast_unsigned()
+    }
+
     /// Times beyond the calendar, which only a forged ledger holds, become its nearer end.
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_microsecond(self.0).unwrap_or(if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX })
@@ -85,6 +90,10 @@ impl Period {
 
     pub fn holds(self, other: Self) -> bool {
         self.joined(other) == self
+    }
+
+    pub fn joined_to(self, other: Option<Self>) -> Self {
+        other.map_or(self, |other| self.joined(other))
     }
 
     /// The shortest period that holds both.

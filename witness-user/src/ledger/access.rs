@@ -36,8 +36,7 @@ pub struct Temporary {
 impl Temporary {
     /// The name is fixed, so that crashes do not pile files up. Only one process at a time writes each destination.
     pub fn beside(destination: &Path) -> io::Result<Self> {
-        let mut name = destination.as_os_str().to_owned();
-        name.push(TEMPORARY_SUFFIX);
+        let name = temporary_name(destination);
         match fs::remove_file(&name) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
@@ -56,7 +55,7 @@ impl Temporary {
     }
 
     /// Durable on return. Fails if the destination exists.
-    pub fn publish_new(self, mode: Mode) -> io::Result<File> {
+    pub(super) fn publish_new(self, mode: Mode) -> io::Result<File> {
         self.settle(mode)?;
         let file = self.file.persist_noclobber(&self.destination)?;
         sync_parent(&self.destination)?;
@@ -82,7 +81,7 @@ pub fn create(path: &Path, contents: &[u8], mode: Mode) -> Result<()> {
 }
 
 /// Creates a file in one of a ledger's subdirectories, which is made again if it has been removed.
-pub fn create_below(path: &Path, contents: &[u8]) -> Result<()> {
+pub(super) fn create_below(path: &Path, contents: &[u8]) -> Result<()> {
     let directory = path.parent().unwrap_or(path);
     make_subdirectory(directory).with_context(|| format!("cannot create {}", directory.display()))?;
     create(path, contents, Mode::Evidence)
@@ -119,7 +118,7 @@ pub fn replace(path: &Path, contents: &[u8], mode: Mode) -> Result<()> {
     replaced.map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
-pub fn sync_parent(path: &Path) -> io::Result<()> {
+pub(super) fn sync_parent(path: &Path) -> io::Result<()> {
     File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()
 }
 
@@ -136,12 +135,12 @@ pub fn make_public_directory(path: &Path) -> io::Result<()> {
 
 /// Makes sure of a directory that only root can write. An empty one is taken over, whoever made it.
 /// Returns it, and whether it was empty.
-pub fn claim_directory(path: &Path, option: &str) -> Result<(File, bool)> {
+pub(super) fn claim_directory(path: &Path, option: &str) -> Result<(File, bool)> {
     let shown = path.display();
     let claim = || {
         make_public_directory(path)?;
         let directory = File::open(path)?;
-        let is_empty = || Ok::<_, io::Error>(names_in(path)?.is_empty());
+        let is_empty = || Ok::<_, io::Error>(contents_of(path)?.is_empty());
         // A sticky directory, such as /tmp, is everyone's.
         if is_empty()? && directory.metadata()?.mode() & libc::S_ISVTX == 0 {
             fchown(&directory, Some(geteuid().as_raw()), None)?;
@@ -168,10 +167,14 @@ pub fn check_writable(directory: &Path) -> io::Result<()> {
     Ok(nix::unistd::access(directory, nix::unistd::AccessFlags::W_OK)?)
 }
 
-fn names_in(directory: &Path) -> io::Result<Vec<std::ffi::OsString>> {
+fn contents_of(directory: &Path) -> io::Result<Vec<std::ffi::OsString>> {
     let names: io::Result<Vec<_>> = fs::read_dir(directory)?.map(|entry| Ok(entry?.file_name())).collect();
     // A file system of its own is a good place for a ledger.
     Ok(names?.into_iter().filter(|name| name != "lost+found").collect())
+}
+
+pub(super) fn temporary_name(path: &Path) -> PathBuf {
+    path.with_added_extension(&TEMPORARY_SUFFIX[1..])
 }
 
 fn is_ledger_file(name: &str) -> bool {
@@ -185,7 +188,7 @@ fn is_ledger_file(name: &str) -> bool {
 pub fn refuse_foreign(ledger: &Ledger, was_begun: bool) -> Result<()> {
     let path = ledger.directory();
     if path.exists() && ledger.segments()?.is_empty() {
-        let names = names_in(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let names = contents_of(path).with_context(|| format!("cannot read {}", path.display()))?;
         let is_ours = |name: &str| was_begun && is_ledger_file(name) || SUBDIRECTORIES.contains(&name);
         ensure!(
             names.iter().all(|name| name.to_str().is_some_and(is_ours)),
@@ -196,7 +199,7 @@ pub fn refuse_foreign(ledger: &Ledger, was_begun: bool) -> Result<()> {
     Ok(())
 }
 
-pub fn is_same_file(path: &Path, file: &File) -> bool {
+pub(super) fn is_same_file(path: &Path, file: &File) -> bool {
     let identity = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|metadata| (metadata.dev(), metadata.ino()));
     identity(path.metadata()).is_some_and(|found| Some(found) == identity(file.metadata()))
 }
@@ -274,7 +277,7 @@ impl LedgerDirectory {
 
     /// Those that can be opened. A live writer's log may go at any moment.
     fn files(&self) -> io::Result<impl Iterator<Item = File>> {
-        let names = names_in(&self.path)?.into_iter().filter(|name| name.to_str().is_some_and(is_ledger_file));
+        let names = contents_of(&self.path)?.into_iter().filter(|name| name.to_str().is_some_and(is_ledger_file));
         let below = SUBDIRECTORIES.iter().flat_map(|name| fs::read_dir(self.path.join(name))).flatten().flatten();
         Ok(names.map(|name| self.path.join(name)).chain(below.map(|entry| entry.path())).flat_map(open_itself))
     }

@@ -56,15 +56,13 @@ impl Row {
 
     /// The receipts, unchecked, each with its hash.
     pub fn claimed(&self) -> Result<Vec<(Receipt, Digest)>, ReadError> {
-        let claimed = |line| Unverified::parse(line).map(|parsed| (parsed.hash(), parsed.claimed()));
+        let claimed = |line| {
+            let parsed = Unverified::parse(line)?;
+            let hash = parsed.hash();
+            Ok((parsed.claimed(), hash))
+        };
         let lines = self.lines()?;
-        (lines[..lines.len() - 1].split(|byte| *byte == b'\n'))
-            .map(|line| {
-                claimed(line)
-                    .map(|(hash, receipt)| (receipt, hash))
-                    .map_err(|fault| ReadError::Damaged(fault.to_string()))
-            })
-            .collect()
+        lines[..lines.len() - 1].split(|byte| *byte == b'\n').map(claimed).collect()
     }
 
     pub fn unpack(&self) -> Result<Batch<'_>, ReadError> {

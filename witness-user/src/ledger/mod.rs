@@ -63,6 +63,12 @@ pub enum ReadError {
     Damaged(String),
 }
 
+impl From<crate::receipt::Fault> for ReadError {
+    fn from(fault: crate::receipt::Fault) -> Self {
+        Self::Damaged(fault.to_string())
+    }
+}
+
 impl ReadError {
     /// Sets damage aside, for callers to whom a damaged segment simply lacks what they looked for.
     pub fn unless_damaged<T>(result: Result<T, Self>) -> anyhow::Result<Option<T>> {

@@ -60,7 +60,7 @@ mod carrying_out {
         /// Or what a crash left of one that was being destroyed.
         pub fn has_data_key(&self, segment: SegmentNumber) -> bool {
             let path = self.data_key_file(segment);
-            path.exists() || path.with_added_extension("new").exists()
+            path.exists() || crate::ledger::access::temporary_name(&path).exists()
         }
 
         /// Writes over the file first. A disk that keeps old blocks may have the key still, wrapped as it was.
@@ -71,7 +71,7 @@ mod carrying_out {
                 file.sync_all()
             };
             // Under its own name, a key that a crash left half destroyed would look like an altered one.
-            let doomed = path.with_added_extension("new");
+            let doomed = crate::ledger::access::temporary_name(&path);
             let destroyed = match std::fs::rename(&path, &doomed).and_then(|()| sync_parent(&path)) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound && !doomed.exists() => return Ok(()),
                 Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),

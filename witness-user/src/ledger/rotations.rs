@@ -28,7 +28,7 @@ impl Rotations {
 
     /// Whether one of them leads away from this key.
     #[cfg(feature = "record")]
-    pub fn retire(&self, key: &crate::receipt::Identity) -> bool {
+    pub fn has_retired(&self, key: &crate::receipt::Identity) -> bool {
         self.file_for(key).exists()
     }
 

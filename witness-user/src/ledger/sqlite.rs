@@ -15,7 +15,7 @@ const STEPS_A_BYTE: u64 = 16;
 const LEAST_STEPS: u64 = 10_000_000;
 
 /// Such as the log, for `wal`.
-pub fn companion(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn companion(path: &Path, suffix: &str) -> PathBuf {
     [path.as_os_str(), suffix.as_ref()].join(std::ffi::OsStr::new("-")).into()
 }
 
@@ -65,7 +65,7 @@ pub fn distrust(connection: &Connection, longest_value: usize) -> rusqlite::Resu
 
 /// From now on, work is allowed in proportion to the file and its log. Pages that share their children could make a
 /// small file's scan last for ever.
-pub fn ration_steps(connection: &mut Connection, path: &Path) -> rusqlite::Result<()> {
+pub(super) fn ration_steps(connection: &mut Connection, path: &Path) -> rusqlite::Result<()> {
     let bytes: u64 = [path, &log_of(path)].into_iter().flat_map(Path::metadata).map(|file| file.len()).sum();
     let mut ticks = bytes.saturating_mul(STEPS_A_BYTE).max(LEAST_STEPS) / u64::from(STEPS_A_TICK);
     let is_spent = move || {

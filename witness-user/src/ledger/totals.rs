@@ -18,7 +18,7 @@ impl Totals {
     /// Takes the next receipt.
     pub fn add(&mut self, sequence: u64, tally: &Tally, period: Period, has_findings: bool) {
         self.tally.add(tally);
-        self.period = Some(self.period.map_or(period, |earlier| earlier.joined(period)));
+        self.period = Some(period.joined_to(self.period));
         if has_findings || tally.total(&[Kind::Gap, Kind::Clock, Kind::Resume, Kind::Pause]) > 0 {
             self.last_notable = sequence;
         }

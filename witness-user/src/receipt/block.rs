@@ -19,12 +19,12 @@ pub struct Numbered {
 #[derive(Serialize)]
 struct Block<'a> {
     actors: Vec<Arc<Actor>>,
-    events: Vec<Stored<'a>>,
+    events: Vec<StoredEvent<'a>>,
 }
 
 /// The ordinal and the time are steps from the event before, or from zero. So is how long its repeats went on.
 #[derive(Serialize, Deserialize)]
-struct Stored<'a> {
+struct StoredEvent<'a> {
     ordinal_step: u64,
     time_step: i64,
     /// An index into the block's actors.
@@ -39,7 +39,7 @@ pub fn encode(events: &[Numbered]) -> Vec<u8> {
     let mut indices = HashMap::default();
     let (mut last_ordinal, mut last_time, mut last_span) = (0, 0, 0);
     let events = (events.iter())
-        .map(|Numbered { ordinal, event }| Stored {
+        .map(|Numbered { ordinal, event }| StoredEvent {
             ordinal_step: ordinal.wrapping_sub(std::mem::replace(&mut last_ordinal, *ordinal)),
             time_step: event.time.0.wrapping_sub(std::mem::replace(&mut last_time, event.time.0)),
             actor: event.actor.as_ref().map(|actor| {
@@ -80,7 +80,7 @@ pub fn decode(bytes: &[u8], allowance: &mut Allowance, mut take: impl FnMut(Numb
     let ((actors, length), rest) = postcard::take_from_bytes::<(Vec<Arc<Actor>>, usize)>(bytes).ok()?;
     let (mut ordinal, mut time, mut span, mut rest) = (0u64, 0i64, 0i64, postcard::Deserializer::from_bytes(rest));
     for _ in 0..length {
-        let stored = Stored::deserialize(&mut rest).ok()?;
+        let stored = StoredEvent::deserialize(&mut rest).ok()?;
         ordinal = ordinal.wrapping_add(stored.ordinal_step);
         time = time.wrapping_add(stored.time_step);
         let actor = match stored.actor {

@@ -1,7 +1,5 @@
 //! A receipt of any issuer, with whatever members it has.
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use ed25519_dalek::Signature;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -79,8 +77,7 @@ impl Foreign {
 
     pub fn is_signed_by(&self, identity: &Identity) -> bool {
         let Proof { kind, proof_purpose, proof_value, .. } = &self.proof;
-        let bytes = proof_value.strip_prefix('u').and_then(|encoded| BASE64_URL_SAFE_NO_PAD.decode(encoded).ok());
-        let signature = bytes.and_then(|bytes| Signature::from_slice(&bytes).ok());
+        let signature = proof_value.strip_prefix('u').and_then(super::identity::decode_signature);
         (kind == "Ed25519Signature2020" && proof_purpose == "assertionMethod")
             && signature.is_some_and(|signature| identity.has_signed(&self.signed, &signature))
     }

@@ -1,7 +1,6 @@
 //! A head: a writer's signed word on how far its segment has got.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use ed25519_dalek::Signature;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -42,7 +41,7 @@ impl Head {
     /// `None` unless the text is a head that one of the keys signed.
     pub fn verify(text: &[u8], lineage: &Lineage) -> Option<Self> {
         let SignedHead { head, signature } = serde_json::from_slice(text).ok()?;
-        let signature = Signature::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
+        let signature = super::identity::decode_signature(signature)?;
         lineage
             .generations()
             .iter()

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use curve25519_dalek::constants::EIGHT_TORSION;
 use ed25519_dalek::{Signature, Verifier, VerifyingKey};
 
@@ -10,6 +11,10 @@ use crate::event::Label;
 
 /// The multicodec prefix for an Ed25519 public key.
 const ED25519: [u8; 2] = [0xed, 0x01];
+
+pub(super) fn decode_signature(encoded: impl AsRef<[u8]>) -> Option<Signature> {
+    Signature::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()
+}
 const DID_PREFIX: &str = "did:key:z";
 const DID_LEN: usize = 56;
 

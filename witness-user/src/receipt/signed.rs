@@ -112,7 +112,7 @@ impl<'a> Unverified<'a> {
 
     fn signature(&self) -> Option<Signature> {
         let (_, encoded) = self.proof.strip_suffix(PROOF_END.as_bytes())?.split_last_chunk::<SIGNATURE_CHARACTERS>()?;
-        Signature::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()
+        super::identity::decode_signature(encoded)
     }
 }
 

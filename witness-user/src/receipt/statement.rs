@@ -112,7 +112,7 @@ impl Start {
     /// counting repeats.
     pub fn unsure_from(&self, started: Time, last: Time) -> Time {
         let began = if self.continues.is_some() { Time::MIN } else { started };
-        Time(last.0.saturating_sub(super::repeats::LONGEST_WAIT.as_micros() as i64)).max(began).min(last)
+        last.plus(-(super::repeats::LONGEST_WAIT.as_micros() as i64)).max(began).min(last)
     }
 }
 

@@ -5,17 +5,17 @@
 //! child has ended and the client has shut its side. The recorder stays until the last descendant has gone, with or
 //! without the client.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{getsockopt, sockopt};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 
 use super::scribe::Order;
+use super::wire::{Answer, receive, send};
 use super::{Recorder, Settings, Termination, block_on};
 use crate::event::{Event, Gap, GapCause, Label, Time};
 use crate::receipt::{Entropy, SegmentNumber, SystemEntropy};
@@ -26,9 +26,6 @@ pub const ADMITTED: u8 = 1;
 const CGROUP_PREFIX: &str = "witness-run-";
 /// The kernel reports an exit a moment before it takes the process out of its cgroup.
 const EXIT_PAUSE: Duration = Duration::from_millis(1);
-
-/// The error is a line for the user.
-pub type Answer<T> = Result<T, String>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Ready {
@@ -49,21 +46,6 @@ pub struct Finished {
     pub running: usize,
     /// A line for each anchor that has not caught up.
     pub behind: Vec<String>,
-}
-
-pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {
-    Ok(socket.write_all(&[&serde_json::to_vec(message)?[..], b"\n"].concat())?)
-}
-
-/// Each side waits for its answer before it goes on, so nothing can be read beyond the line.
-pub fn receive<T: DeserializeOwned>(socket: &UnixStream) -> Result<T> {
-    receive_within(socket, 1 << 20)
-}
-
-pub(super) fn receive_within<T: DeserializeOwned>(socket: &UnixStream, bytes: u64) -> Result<T> {
-    let mut line = Vec::new();
-    BufReader::new(socket.take(bytes)).read_until(b'\n', &mut line)?;
-    Ok(serde_json::from_slice(&line)?)
 }
 
 /// `complete` adds to the settings what only root can know.

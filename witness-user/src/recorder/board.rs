@@ -158,7 +158,7 @@ impl Progress {
     }
 
     fn longest_wait(&self) -> u64 {
-        self.waiting.front().map_or(0, |oldest| (Time::now().0 - oldest.0).max(0).cast_unsigned())
+        self.waiting.front().map_or(0, |oldest| Time::now().microseconds_since(*oldest))
     }
 
     fn forget_old_totals(&mut self) {

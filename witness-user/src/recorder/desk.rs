@@ -113,6 +113,9 @@ impl Recorder {
             std::thread::Builder::new().spawn(join)?;
             if self.record_until(timeout(CLOSING_PATIENCE, is_done)).await?.is_err() {
                 log::warn!("stopped before the agent's last claims had been read");
+                for scope in self.sensor.scopes() {
+                    self.desk.inbox.refuse(scope.label(), "the recorder stopped before it had read them", 0);
+                }
             }
         }
         for _ in 0..self.desk.posts.len().div_ceil(POSTS_AT_ONCE) + usize::from(self.desk.gathering.is_some()) {

@@ -169,8 +169,7 @@ fn examine_storage(report: &mut Report, ledger: &Ledger, keys: &Keys) {
 fn examine_agent(report: &mut Report, scope: &Scope, running: &[Running]) {
     let cgroups = scope.cgroups();
     let is_inside = |process: &&Running| {
-        scope.user() == Some(process.uid)
-            || cgroups.iter().any(|cgroup| process.cgroup.path().starts_with(cgroup.path()))
+        scope.user() == Some(process.uid) || cgroups.iter().any(|cgroup| cgroup.holds(&process.cgroup))
     };
     let mut users: BTreeMap<u32, BTreeSet<u32>> = scope.owner().map(|uid| (uid, BTreeSet::new())).into_iter().collect();
     running.iter().filter(is_inside).for_each(|process| users.entry(process.uid).or_default().extend(&process.groups));

@@ -13,8 +13,8 @@ use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::attend::{Answer, send};
 use super::settings::os_path;
+use super::wire::{Answer, send};
 use super::{Settings, privileges};
 use crate::claims::Inbox;
 use crate::event::{Label, Parameters, words};

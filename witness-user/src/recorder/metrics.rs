@@ -74,5 +74,5 @@ impl Metrics {
 }
 
 fn age(time: Time) -> f64 {
-    (Time::now().0 - time.0).max(0) as f64 / 1e6
+    Time::now().microseconds_since(time) as f64 / 1e6
 }

@@ -16,6 +16,7 @@ mod office;
 mod pause;
 pub mod privileges;
 mod programs;
+mod readiness;
 mod room;
 mod rulebook;
 mod scribe;
@@ -26,6 +27,7 @@ mod steward;
 mod survey;
 mod systemd;
 pub mod upkeep;
+pub mod wire;
 
 use std::os::fd::OwnedFd;
 use std::sync::mpsc;
@@ -336,9 +338,4 @@ impl Recorder {
 fn scribe_failure(result: Result<Result<SegmentNumber>, oneshot::error::RecvError>) -> anyhow::Error {
     let error = result.ok().and_then(Result::err).unwrap_or_else(|| anyhow!("the scribe panicked"));
     anyhow!("{error:#}; recording has stopped, and the next start will declare the gap")
-}
-
-/// The user who ran sudo to start this process, unless that was root.
-pub fn sudo_user() -> Option<u32> {
-    std::env::var("SUDO_UID").ok()?.parse().ok().filter(|uid| *uid != 0 && *uid != u32::MAX)
 }

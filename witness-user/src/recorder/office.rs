@@ -106,7 +106,7 @@ impl Office {
             None => bail!(foreign()),
         };
         let directory = LedgerDirectory::claim(&ledger)?;
-        if let Some(Err(error)) = super::sudo_user().map(|uid| directory.admit_reader(uid)) {
+        if let Some(Err(error)) = crate::plumbing::sudo_user().map(|uid| directory.admit_reader(uid)) {
             log::warn!("{} takes no access lists ({error}), so reading it needs sudo", ledger.directory().display());
         }
         keys.heads().register(&ledger, id)?;
@@ -153,7 +153,7 @@ impl Office {
     pub fn take_stock(&mut self, lock: &KeysLock) -> Result<()> {
         self.directory.check_in_place()?;
         self.write_head();
-        if self.keys.rotations().retire(self.signers().classical.identity()) {
+        if self.keys.rotations().has_retired(self.signers().classical.identity()) {
             self.writer_keys = self.keys.for_writing(lock, &mut SystemEntropy)?;
         }
         self.ledger.rotations().copy_from(&self.keys.rotations())?;
@@ -307,6 +307,7 @@ impl Office {
         let Some(head) = self.unwritten_head.take() else { return };
         self.next_head_at = Instant::now() + HEAD_INTERVAL;
         let failure = self.keys.heads().write(head, &self.signers().classical).err();
+        self.unwritten_head = failure.is_some().then_some(head);
         let was_behind = std::mem::replace(&mut self.head_is_behind, failure.is_some());
         if let Some(error) = failure.filter(|_| !was_behind) {
             log::warn!("{error:#}; until a head can be written, a cut of the newest receipts would not show");

@@ -58,7 +58,7 @@ impl Pauses {
     pub fn of(sensor: &Sensor, root: Cgroup, keys: Keys) -> Result<Self> {
         let mut held = BTreeMap::new();
         for label in sensor.scopes().iter().map(|scope| scope.label()) {
-            let pause = keys.pause(label)?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
+            let pause = keys.pause_note(label)?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
             held.extend(
                 pause.with_context(|| format!("the note of {label}'s pause is damaged"))?.map(|it| (label.clone(), it)),
             );
@@ -156,7 +156,7 @@ impl Pauses {
             ))),
         });
         pause.remember(scope, &self.keys);
-        let delay_microseconds = time.0.saturating_sub(breached.0).max(0).cast_unsigned();
+        let delay_microseconds = time.microseconds_since(breached);
         let change = HoldChange::Paused { delay_microseconds, during: during.into_iter().collect(), fault };
         Ok(Some(Event { time, ..pause.event(scope, change) }))
     }

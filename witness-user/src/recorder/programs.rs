@@ -7,7 +7,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
-use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use crate::rules::Rules;
@@ -26,18 +25,15 @@ impl ProgramWatch {
         let typed = programs.names.allow.iter().chain(&programs.names.forbid).flatten();
         let paths = BTreeSet::from_iter(typed.flat_map(|name| name.paths().into_iter().chain(name.files())));
         let replaced = AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_CLOSE_WRITE;
+        let removed = AddWatchFlags::IN_DELETE | AddWatchFlags::IN_MOVED_FROM;
         let mut names = BTreeSet::new();
         for path in paths.iter().flat_map(|path| Path::new(path).ancestors()) {
             if let Some((directory, name)) = path.parent().zip(path.file_name()) {
-                let _may_not_exist_yet = changes.add_watch(directory, replaced);
+                let _may_not_exist_yet = changes.add_watch(directory, replaced | removed);
                 names.insert(name.to_owned());
             }
         }
-        let ready = std::os::fd::AsFd::as_fd(&changes).try_clone_to_owned()?;
-        // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is owned.
-        let ready =
-            unsafe { AsyncFd::register_with_interest(ready, Interest::READABLE) }.map_err(std::io::Error::from)?;
-        Ok(Some(Self { changes, ready, names }))
+        Ok(Some(Self { ready: super::readiness::of(&changes)?, changes, names }))
     }
 
     /// Never resolves for `None`.

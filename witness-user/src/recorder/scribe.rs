@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use tokio::sync::oneshot;
 
-use super::attend::Answer;
 use super::backlog::Backlog;
 use super::control::Task;
 use super::office::{Office, OpenSegment};
 use super::room::Room;
 use super::survey::Since;
+use super::wire::Answer;
 use crate::event::{Label, Observation, Time};
 use crate::ledger::keys::KeysLock;
 use crate::receipt::{Draft, SegmentNumber, Stop};
@@ -55,7 +55,7 @@ pub struct Scribe {
     /// When what has been dropped is next declared, and how long after that.
     declaring: (Instant, Duration),
     /// How long to wait after the next failure.
-    pause: Duration,
+    retry: Duration,
     stopping: Option<KeysLock>,
 }
 
@@ -83,7 +83,7 @@ impl Scribe {
     fn new(office: Office, first: OpenSegment) -> Self {
         let (room, state) = (Room::new(office.board.space.clone()), State::Writing(Box::new(first)));
         let (backlog, declaring) = (Backlog::default(), (Instant::now(), RETRY));
-        Self { office, state, room, backlog, declaring, pause: Duration::ZERO, stopping: None }
+        Self { office, state, room, backlog, declaring, retry: Duration::ZERO, stopping: None }
     }
 
     /// Returns the segment that it closed last.
@@ -142,7 +142,7 @@ impl Scribe {
         match &self.state {
             State::Failed(failure) => failure.retry_at.saturating_duration_since(Instant::now()),
             State::Writing(_) if self.backlog.has_dropped() || self.stopping.is_some() => RETRY,
-            State::Writing(open) => Duration::from_micros((open.expires.0 - Time::now().0).max(0).cast_unsigned())
+            State::Writing(open) => Duration::from_micros(open.expires.microseconds_since(Time::now()))
                 .min(self.office.checkpoint_is_due_in(open).unwrap_or(Duration::MAX)),
         }
     }
@@ -185,7 +185,7 @@ impl Scribe {
         let drafts = open.drafts(observations);
         match self.office.store(open, &drafts) {
             Ok(()) if self.office.head_is_behind() => self.room.reserve.release(),
-            Ok(()) => self.pause = Duration::ZERO,
+            Ok(()) => self.retry = Duration::ZERO,
             Err(error) => self.fail(error, drafts.into_iter().flat_map(Draft::observations).collect()),
         }
     }
@@ -200,8 +200,8 @@ impl Scribe {
         self.office.board.lock().status.storage_fault = Some(Label::new(format_args!("{error:#}")));
         self.office.alerts.disk_failed();
         self.room.reserve.release();
-        let retry_at = Instant::now() + self.pause;
-        self.pause = (2 * self.pause).clamp(RETRY, LONGEST_RETRY);
+        let retry_at = Instant::now() + self.retry;
+        self.retry = (2 * self.retry).clamp(RETRY, LONGEST_RETRY);
         self.state =
             State::Failed(Failure { error, segment: open.number, uncertain: (uncertain, open.length()), retry_at });
     }

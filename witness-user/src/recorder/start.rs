@@ -1,12 +1,9 @@
 //! From attached hooks to a recorder with all its threads. What needs root's powers comes before they are given up,
 //! and each thread after.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::interval;
@@ -22,7 +19,7 @@ use super::programs::ProgramWatch;
 use super::rulebook::Rulebook;
 use super::scribe::Scribe;
 use super::survey::{Boot, Since};
-use super::{Recorder, Settings, machine, metrics, privileges, steward, systemd};
+use super::{Recorder, Settings, machine, metrics, privileges, readiness, steward, systemd};
 use crate::event::{Label, Response, Time};
 use crate::ledger::keys::Keys;
 use crate::offsite::serve_metrics;
@@ -62,7 +59,7 @@ impl Recorder {
         unsafe { libmimalloc_sys::mi_collect(true) };
 
         Ok(Self {
-            ring: readiness_of_ring(&sensor)?,
+            ring: readiness::of(sensor.ring())?,
             sensor,
             orders,
             scribe,
@@ -123,10 +120,4 @@ fn start_offsite(office: &mut Office, settings: &Settings) -> Result<Couriers> {
         serve_metrics(address, move || metrics::page(board.snapshot()))?;
     }
     Ok(office.couriers.clone())
-}
-
-fn readiness_of_ring(sensor: &Sensor) -> std::io::Result<AsyncFd<OwnedFd>> {
-    let ring = sensor.ring().try_clone_to_owned()?;
-    // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is owned.
-    Ok(unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }?)
 }

@@ -5,18 +5,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::Settings;
 use super::board::Board;
 use super::control::{self, Task};
 use super::delivery::{Shipper, Source};
 use super::office::{Office, OpenSegment};
 use super::survey::Since;
-use super::{Settings, sudo_user};
 use crate::audit::{self, Provenance, Question};
 use crate::event::{Label, Period, Time};
 use crate::ledger::keys::{Keys, KeysLock};
 use crate::ledger::{CheckpointName, Ledger, ReadError};
 use crate::offsite::StoreAddress;
 use crate::plumbing::require_root;
+use crate::plumbing::sudo_user;
 use crate::receipt::{Act, Identity, KeyRotation, Pruned, SegmentNumber, Stop, SystemEntropy, Upkeep};
 use crate::rules::Rules;
 use crate::sensor::Host;

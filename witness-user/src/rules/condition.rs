@@ -71,9 +71,7 @@ impl Condition {
         const ON_ADDRESSES: [Deed; 3] = [Deed::Connect, Deed::Socket, Deed::Listen];
         let is_on_others = Deed::ALL.iter().any(|deed| !ON_ADDRESSES.contains(deed) && self.is_about(*deed));
         match &self.address {
-            Some(address) if address.has_foreign_address() => {
-                Some("write an address as `10.0.*` or `::1`, with no range or brackets")
-            }
+            Some(address) if address.has_foreign_address() => Some(super::pattern::ADDRESS_ADVICE),
             Some(_) if !ON_ADDRESSES.iter().any(|deed| self.is_about(*deed)) => {
                 Some("only `connect`, `socket` and `listen` have an `address`")
             }

@@ -51,8 +51,7 @@ struct Concern {
 impl Docket {
     fn of(rules: Arc<Rules>) -> Result<Self> {
         for rule in rules.all() {
-            let conditions = rule.when.iter().chain(rule.silences.iter().flat_map(|silence| &silence.when));
-            let mut patterns = conditions.flat_map(Condition::patterns);
+            let mut patterns = rule.conditions().flat_map(Condition::patterns);
             ensure!(patterns.all(|it| it.can_be_compiled()), "the patterns of `{}` are too large", rule.name);
         }
         let mut listed = rules.charter().into_iter().flat_map(|charter| charter.patterns());

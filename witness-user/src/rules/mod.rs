@@ -72,8 +72,12 @@ pub struct Rule {
 impl Rule {
     /// Whether it depends on earlier events.
     pub fn remembers(&self) -> bool {
-        let mut conditions = self.when.iter().chain(self.silences.iter().flat_map(|silence| &silence.when));
-        self.after.is_some() || self.count > 1 || conditions.any(Condition::remembers)
+        self.after.is_some() || self.count > 1 || self.conditions().any(Condition::remembers)
+    }
+
+    /// Its own, and its silences'.
+    fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.when.iter().chain(self.silences.iter().flat_map(|silence| &silence.when))
     }
 
     /// Than the same rule before a layer, which can only add to it.

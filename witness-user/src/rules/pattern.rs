@@ -9,6 +9,8 @@ use serde::Deserialize;
 
 use super::layer::Several;
 
+pub const ADDRESS_ADVICE: &str = "write an address as `10.0.*` or `::1`, with no range or brackets";
+
 const MAX_PATTERN_BYTES: usize = 4096;
 const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
 

@@ -41,6 +41,11 @@ impl Cgroup {
         &self.0
     }
 
+    /// Itself too.
+    pub fn holds(&self, other: &Self) -> bool {
+        other.0.starts_with(&self.0)
+    }
+
     /// The directory for a path from this cgroup, which may start with a slash.
     pub fn below(&self, path: &Path) -> PathBuf {
         self.0.join(path.strip_prefix("/").unwrap_or(path))

@@ -97,8 +97,11 @@ impl Digests {
         while Arc::strong_count(&self.threads) <= MAX_THREADS
             && let Some(job) = self.jobs.pop_front()
         {
-            let counted = self.threads.clone();
-            let _unhashed = std::thread::Builder::new().name("digest".into()).spawn(move || (job.run(), counted));
+            let (counted, identity) = (self.threads.clone(), job.identity);
+            if std::thread::Builder::new().name("digest".into()).spawn(move || (job.run(), counted)).is_err() {
+                // Or each later exec of it would wait for an answer that never comes.
+                self.cache.remove(&identity);
+            }
         }
         let room = Vec::with_capacity(self.ready.len());
         let mut released = std::mem::replace(&mut self.ready, room);

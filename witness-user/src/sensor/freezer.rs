@@ -30,7 +30,7 @@ fn holds_session(cgroup: &Cgroup, depth: usize) -> bool {
 fn freezable(cgroup: Cgroup, own: &Cgroup) -> Vec<Cgroup> {
     if holds_session(&cgroup, 0) {
         Vec::new()
-    } else if own.path().starts_with(cgroup.path()) || holds_session(&cgroup, DEEPEST) {
+    } else if cgroup.holds(own) || holds_session(&cgroup, DEEPEST) {
         cgroup.children().flat_map(|(_, child)| freezable(child, own)).collect()
     } else {
         vec![cgroup]
@@ -42,7 +42,7 @@ impl Scope {
     fn held_by(&self, root: &Cgroup) -> Vec<Cgroup> {
         let Some(uid) = self.user() else { return self.cgroups() };
         let (own, others): (Vec<_>, Vec<_>) = Running::all(root).into_iter().partition(|process| process.uid == uid);
-        let is_own = |cgroup: &Cgroup| !others.iter().any(|other| other.cgroup.path().starts_with(cgroup.path()));
+        let is_own = |cgroup: &Cgroup| !others.iter().any(|other| cgroup.holds(&other.cgroup));
         let mut cgroups = Vec::from_iter(own.into_iter().map(|process| process.cgroup));
         cgroups.sort_by(|one, other| one.path().cmp(other.path()));
         cgroups.dedup();
@@ -53,7 +53,7 @@ impl Scope {
     /// Why its own processes could undo a pause, if they could.
     pub fn way_to_thaw(&self, running: &[Running]) -> Option<&'static str> {
         let cgroups = self.cgroups();
-        let is_inside = |process: &&Running| cgroups.iter().any(|it| process.cgroup.path().starts_with(it.path()));
+        let is_inside = |process: &&Running| cgroups.iter().any(|it| it.holds(&process.cgroup));
         let is_given_away =
             |cgroup: &Cgroup| cgroup.freeze_file().metadata().is_ok_and(|it| it.uid() != 0 || it.mode() & 0o022 != 0);
         if self.owner().is_some() || cgroups.iter().any(is_given_away) {
@@ -81,7 +81,7 @@ impl Sensor {
     pub fn processes_outside(&self, label: &Label, cgroups: &[Cgroup], root: &Cgroup) -> Result<usize> {
         let pids = self.decoder.actors.all().filter(|actor| actor.scope == *label).map(|actor| actor.process.pid);
         let places = pids.filter_map(|pid| root.of_process(&pid.to_string()).ok());
-        let outside = places.filter(|place| !cgroups.iter().any(|cgroup| place.path().starts_with(cgroup.path())));
+        let outside = places.filter(|place| !cgroups.iter().any(|cgroup| cgroup.holds(place)));
         Ok(if self.shares_pids()? { outside.count() } else { 0 })
     }
 }

@@ -29,7 +29,7 @@ pub fn ring(bytes: &[u8]) {
     assert!(!decoder.awaits_results());
     let events = output.into_iter().filter_map(|decoded| match decoded {
         Decoded::Observation(observation) | Decoded::Exec(observation, _) => Some(observation.event),
-        Decoded::Request(_) => None,
+        Decoded::Received(_) => None,
     });
     let (events, mut stored) = (Vec::from_iter(events.map(|event| Numbered { ordinal: 0, event })), Vec::new());
     block::decode(&block::encode(&events), &mut Default::default(), |event| stored.push(event));

@@ -135,7 +135,7 @@ impl Sensor {
                 (lane::CANARY, _) if self.canary.is_none() => continue,
                 (lane::CANARY, _) => self.canary.clone(),
                 (lane, Some(unit)) => {
-                    of_scope(lane::scope(lane)).map(|it| Origin { handed_off: Some(Label::new(unit)), ..it.clone() })
+                    of_scope(lane::scope(lane)).map(|it| Origin { handed_off: Some(unit.clone()), ..it.clone() })
                 }
                 _ => None,
             };
@@ -157,7 +157,7 @@ impl Sensor {
             let (scopes, tables) = (&self.scopes[..], &mut self.tables);
             match item {
                 Decoded::Exec(observation, program) => self.digests.push(observation, Some(*program)),
-                Decoded::Request(request) => {
+                Decoded::Received(request) => {
                     let (actor, time) = (request.actor.clone(), self.decoder.clock.wall(request.header.time));
                     self.hand_offs
                         .request(&request, &mut Occasion { actor, time, lane, scopes, tables, events: &mut events })?;
@@ -237,7 +237,7 @@ impl Sensor {
         followed.prune(true, &mut self.tables)?;
         let to_come = followed.units.iter().filter(|(_, entry)| entry.written || !entry.has_run);
         let gaps = to_come.map(|(unit, entry)| Gap {
-            receiver: Some(Label::new(format_args!("systemd ({unit})"))),
+            receiver: Some(unit.as_receiver()),
             ..Gap::new(GapCause::HandOff, Some(self.scopes[entry.scope as usize].label().clone()), Time::now(), None)
         });
         Ok(gaps.map(|gap| Event::gap(gap.from, gap)).collect())

@@ -5,7 +5,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::unistd::User;
 use witness_common::tables::{CgroupName, MAX_SCOPES, NAMED_BY_PATH};
 
 use super::cgroup::{Cgroup, spell};
@@ -186,8 +185,7 @@ fn find_cgroup(path: &Path, may_be_absent: bool, root: &Cgroup) -> Result<(Cgrou
 }
 
 fn find_user(name: &str) -> Result<u32> {
-    let uid = name.parse().ok().or_else(|| Some(User::from_name(name).ok()??.uid.as_raw()));
-    let uid = uid
+    let uid = crate::plumbing::uid_of(name)
         .filter(|uid| *uid != u32::MAX)
         .with_context(|| format!("there is no user `{name}`: give a name or a uid"))?;
     ensure!(

@@ -46,7 +46,7 @@ impl Sensor {
             }
             seen.extend(decoded.drain(..).filter_map(|decoded| match decoded {
                 Decoded::Observation(observation) | Decoded::Exec(observation, _) => Some(observation.event),
-                Decoded::Request(_) => None,
+                Decoded::Received(_) => None,
             }));
             Ok(())
         };
@@ -116,7 +116,7 @@ impl Sensor {
             return Ok(Vec::new());
         }
         let own_lane = |process: &Running| {
-            let holding = cgroups.iter().filter(|(cgroup, _)| process.cgroup.path().starts_with(cgroup.path()));
+            let holding = cgroups.iter().filter(|(cgroup, _)| cgroup.holds(&process.cgroup));
             let innermost = holding.max_by_key(|(cgroup, _)| cgroup.path().as_os_str().len()).map(|(_, lane)| *lane);
             innermost.or_else(|| Some(self.scopes.iter().position(|scope| scope.user() == Some(process.uid))? as u32))
         };

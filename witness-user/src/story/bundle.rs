@@ -60,7 +60,7 @@ fn each_batch(path: &Path, mut take: impl FnMut(Vec<Item>) -> Result<(), ReadErr
 }
 
 fn claimed(item: &Item) -> Result<Receipt, ReadError> {
-    Ok(Unverified::parse(item.receipt.as_bytes()).map_err(|fault| ReadError::Damaged(fault.to_string()))?.claimed())
+    Ok(Unverified::parse(item.receipt.as_bytes())?.claimed())
 }
 
 fn stored(item: &Item) -> Stored<'_> {

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::{Ending, Program, Recorded, Started, ToolCall};
-use crate::event::{Actor, Call, CommandId, Detail, Event, Exit, Flag, Form, Operation, ProcessId, Role, Text, Time};
+use crate::event::{Actor, Call, CommandId, Detail, Event, Exit, Flag, Operation, ProcessId, Role, Text, Time};
+
+/// What happens this soon after a command's end is a part of it.
+pub(super) const GRACE_MICROSECONDS: i64 = 200_000;
 
 /// One thing that an agent ran, or the agent's own processes.
 pub struct Command {
@@ -41,9 +44,13 @@ impl Command {
         self.agent().is_some() || self.opening.as_ref().is_some_and(|opening| opening.actor.role == Role::Agent)
     }
 
+    pub fn last_exit_well_after(&self, ended: Time) -> Option<Time> {
+        self.last_exit.filter(|last| *last > ended.plus(GRACE_MICROSECONDS))
+    }
+
     /// Of its programs, each once, without the shells that only carried them.
     pub fn names(&self) -> Vec<Text> {
-        let is_carrier = |it: &&Program| it.started.as_ref().is_some_and(|started| started.exec.form == Form::Command);
+        let is_carrier = |it: &&Program| it.is_shell();
         let (mut seen, first) = (HashSet::default(), self.programs.iter().take_while(is_carrier).count());
         let names =
             self.programs.iter().skip(first.min(self.programs.len().saturating_sub(1))).map(|it| it.actor.name());

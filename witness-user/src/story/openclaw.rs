@@ -7,7 +7,7 @@ use memchr::memmem;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::Command;
-use super::written::is_installed;
+use super::written::is_system_program;
 use crate::event::Text;
 
 /// The first shell runs this, with the real one and its arguments after it.
@@ -71,7 +71,7 @@ pub fn is_housekeeping(command: &Command) -> bool {
     // Anyone can call a program of their own `git`. npm is a script beside the agent's node.
     let directory = |path: &'_ Text| path.bytes().strip_suffix(path.file_name()).map(<[u8]>::to_vec);
     let is_genuine = [&opening.actor.program].into_iter().chain(&opening.actor.script).all(|file| {
-        is_installed(file.bytes())
+        is_system_program(file.bytes())
             || opening.exec.path.file_name() == b"npm" && directory(file) == directory(&parent.program)
     });
     if !is_openclaw || !is_genuine || !is_tool && opening.exec.path.file_name() != b"bash" {

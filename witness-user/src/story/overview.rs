@@ -40,7 +40,7 @@ impl Overview {
         let covered = Period::between(segment.started, if segment.live { Time::now() } else { segment.ended });
         if asked.overlaps(covered) {
             let covered = Period { from: covered.from.max(asked.from), until: covered.until.min(asked.until) };
-            self.recorded = Some(self.recorded.map_or(covered, |earlier| earlier.joined(covered)));
+            self.recorded = Some(covered.joined_to(self.recorded));
             self.live |= segment.ending.is_recording();
             self.scopes.extend(start.scopes.iter().filter(|scope| filter.takes_scope(scope)).cloned());
         }
@@ -68,6 +68,10 @@ impl Overview {
             Detail::Hold(hold) if filter.is_about(event) => self.holds.push((event.time, Hold::clone(hold))),
             _ => {}
         }
+    }
+
+    pub fn gap_count(&self, filter: &Filter) -> usize {
+        self.gaps.len() + self.abandoned(filter).len()
     }
 
     pub fn abandoned(&self, filter: &Filter) -> Vec<Abandoned> {

@@ -111,8 +111,7 @@ impl<'a> Page<'a> {
     pub(super) fn of_stored(segment: &'a Segment, all: Vec<Stored>, filter: &Filter) -> Result<Self, ReadError> {
         let mut allowance = Allowance::default();
         let receipts = all.into_iter().map(|stored| {
-            let receipt =
-                Unverified::parse(stored.line).map_err(|fault| ReadError::Damaged(fault.to_string()))?.claimed();
+            let receipt = Unverified::parse(stored.line)?.claimed();
             let mut events = Vec::new();
             let keep = |it: Numbered| {
                 events.extend((it.event.detail.call().is_none() || filter.may_pass(&it.event)).then_some(it))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::{Recorded, Sealed, ToolCall};
-use crate::event::{Actor, Call, Exec, Exit, Label, Operation, Text, Time};
+use crate::event::{Actor, Call, Exec, Exit, Flag, Form, Label, Operation, Text, Time};
 use crate::receipt::ReceiptId;
 use crate::rules::Class;
 
@@ -73,6 +73,15 @@ impl Started {
 }
 
 impl Program {
+    pub(super) fn is_shell(&self) -> bool {
+        self.started.as_ref().is_some_and(|it| it.exec.form == Form::Command)
+    }
+
+    /// Its exec is not on the record that was read.
+    pub(super) fn was_found_running(&self) -> bool {
+        self.started.as_ref().is_none_or(|it| it.exec.flags.has(Flag::FoundRunning))
+    }
+
     pub(super) fn new(time: Time, actor: Arc<Actor>, started: Option<Arc<Started>>, parent: Option<usize>) -> Self {
         let (touched, other_calls) = Default::default();
         Self { time, actor, started, parent, end: None, cause: None, wanted: false, forks: 0, touched, other_calls }

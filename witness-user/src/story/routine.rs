@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::{Touch, openclaw};
-use crate::event::{Call, Kind, Label, Role, Text};
-use crate::plumbing::last_name;
+use crate::event::{Call, Kind, Label, Role, Text, last_name};
 use crate::rules::Class;
 
 /// Where programs find their libraries and settings. Only root can put a file there, or nobody can.
@@ -51,7 +50,7 @@ pub fn is_routine(touch: &Touch, path: &Text, role: Role) -> bool {
     // A refusal is worth seeing anywhere. A missing file is how programs search.
     let is_search = (touch.class.only_reads() || touch.class == Class::Launch) && is_expected(touch.error.as_ref());
     touch.findings.0.is_empty()
-        && (is_search && (is_installed(path) || openclaw::is_snapshot(path))
+        && (is_search && (is_library_or_setting(path) || openclaw::is_snapshot(path))
             || touch.class == Class::Mkdir && touch.error.is_some() && is_expected(touch.error.as_ref())
             || touch.class != Class::Delete && is_routine_write(path)
             || role == Role::Agent && (openclaw::is_own_state(path) || is_unnamed(path)))
@@ -90,7 +89,7 @@ fn is_routine_write(path: &[u8]) -> bool {
         || path.starts_with(b"/proc/") && path.ends_with(b"/oom_score_adj")
 }
 
-fn is_installed(path: &[u8]) -> bool {
+fn is_library_or_setting(path: &[u8]) -> bool {
     let starts = |path: &[u8], places: &[&str]| places.iter().any(|place| path.starts_with(place.as_bytes()));
     let is_harmless = |rest: &[u8]| rest.split(|byte| *byte == b'/').all(|part| !PROC_SECRETS.contains(&part));
     starts(path, SYSTEM_PLACES)

@@ -1,26 +1,25 @@
 //! A command as the agent wrote it, without the shells and wrappers that carried it.
 
 use super::{Started, openclaw};
-use crate::event::{Arguments, Flag, Form};
-use crate::plumbing::last_name;
+use crate::event::{Arguments, Flag, Form, last_name};
 
 impl Started {
     /// If this is a shell that was given one script and nothing else: the arguments `sh`, `-c` and that script.
     pub fn as_written(&self, arguments: &Arguments) -> Option<Arguments> {
-        let is_shell = self.exec.form == Form::Command && is_installed(self.actor.program.bytes());
+        let is_shell = self.exec.form == Form::Command && is_system_program(self.actor.program.bytes());
         (is_shell && !self.exec.flags.has(Flag::Truncated)).then(|| script(arguments))?
     }
 }
 
 /// Anyone can call a program of their own `sh`.
-pub(super) fn is_installed(program: &[u8]) -> bool {
+pub(super) fn is_system_program(program: &[u8]) -> bool {
     ["/bin/", "/usr/", "/nix/store/"].iter().any(|place| program.starts_with(place.as_bytes()))
         && memchr::memmem::find(program, b"/..").is_none()
 }
 
 fn script(arguments: &Arguments) -> Option<Arguments> {
     let words: Vec<_> = arguments.iter().collect();
-    let launched = openclaw::launched(&words).filter(|shell| shell.first().is_some_and(|file| is_installed(file)));
+    let launched = openclaw::launched(&words).filter(|shell| shell.first().is_some_and(|file| is_system_program(file)));
     let [shell, options @ .., script] = launched.unwrap_or(&words) else { return None };
     // A launcher can start any program, and only a shell's last argument is all that it does.
     let name = last_name(shell);

@@ -8,13 +8,13 @@ use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use super::{comes_after, horizon};
 use crate::audit::anchors::Marks;
 use crate::audit::batch::{self, Failure, Sound};
-use crate::audit::checkpoints::{Inspector, Signed};
+use crate::audit::checkpoints::{Inspector, SignedCheckpoint};
 use crate::audit::{Check, Outcome, Question, Reason, Verdict, completeness, confessed};
 use crate::event::{Kind, Label, Period, Time};
 use crate::ledger::bundle::{Bytes, Header, Item, Line, Reader};
 use crate::ledger::{ReadError, Stored, StoredCheckpoint};
 use crate::receipt::seal::Unsealed;
-use crate::receipt::{Checkpoint, Identity, Lineage, Receipt, SegmentNumber, Unverified, Verified};
+use crate::receipt::{Checkpoint, Identity, Lineage, Receipt, SegmentNumber, Start, Unverified, Verified};
 
 /// Lines are checked together until they hold this many receipts, so that small batches use every core too.
 const RECEIPTS_AT_ONCE: usize = 512;
@@ -41,11 +41,12 @@ pub fn verify(question: &Question) -> Result<Verdict> {
         waiting_bytes: 0,
         span: None,
         open: BTreeMap::new(),
+        crashes: BTreeMap::new(),
         scopes: BTreeSet::new(),
     };
     let broken = audit.read(&mut reader).err();
     let broken = broken.or_else(|| audit.check_period());
-    let Audit { header, lineage, mut verdict, inspector, generation, scopes, .. } = audit;
+    let Audit { header, lineage, mut verdict, inspector, generation, crashes, scopes, .. } = audit;
     if broken.is_none() && generation + 1 < lineage.generations().len() {
         verdict.note(
             "It ends under a key that has been retired, and cannot show that it was signed before that. An anchor can.",
@@ -53,6 +54,10 @@ pub fn verify(question: &Question) -> Result<Verdict> {
     }
     (verdict.good, verdict.is_excerpt) = (verdict.receipts, true);
     verdict.reasons.extend(broken);
+    for segment in crashes.into_keys() {
+        let text = "its recorder ended without warning, so later events may be missing";
+        verdict.reasons.push(Reason::unproven(Check::Completeness, Some(segment), text));
+    }
     for segment in inspector.held.keys() {
         verdict.reasons.push(Reason::unproven(Check::Anchors, Some(*segment), "it is not in the bundle"));
     }
@@ -93,6 +98,8 @@ struct Part {
     /// The latest first. There is at least one.
     checkpoints: Vec<Checkpoint>,
     marks: Marks,
+    /// What its first receipt says, and when that was.
+    start: Option<(Start, Time)>,
     /// The last receipt so far, and whether it came with its body.
     last: Option<(Verified, bool)>,
 }
@@ -118,6 +125,8 @@ struct Audit<'a> {
     span: Option<Period>,
     /// The segments that stop short of the period's end, at a checkpoint that does not close them.
     open: BTreeMap<SegmentNumber, u64>,
+    /// The segments that end in a crash, with the scopes that were not watched again before the time asked about.
+    crashes: BTreeMap<SegmentNumber, Vec<Label>>,
     scopes: BTreeSet<Label>,
 }
 
@@ -128,7 +137,11 @@ fn malformed(why: impl std::fmt::Display) -> Reason {
 impl Audit<'_> {
     /// No signature covers the header, so it may claim no more time than the receipts show.
     fn check_period(&self) -> Option<Reason> {
-        let (claimed, asked) = (self.header.period?, self.question.period);
+        let asked = self.question.period;
+        let Some(claimed) = self.header.period else {
+            let text = "a period was asked about, and the bundle has only chosen receipts";
+            return (asked != Period::ALWAYS).then(|| Reason::unproven(Check::Completeness, None, text));
+        };
         if !self.span.is_some_and(|span| span.holds(claimed)) {
             return Some(Reason::new(
                 Outcome::Altered,
@@ -185,7 +198,7 @@ impl Audit<'_> {
             if before.is_some_and(|before| before > segment || !may_skip && before.0 + 1 != segment.0) {
                 return Err(Reason::altered(Check::Sequence, segment, "it does not follow the segment before it"));
             }
-            self.part = Some(Part { checkpoints: vec![checkpoint], marks: Marks::default(), last: None });
+            self.part = Some(Part { checkpoints: vec![checkpoint], marks: Marks::default(), start: None, last: None });
         } else {
             let Some(part) = self.part.as_mut().filter(|part| part.last.is_none() && self.waiting.is_empty()) else {
                 return Err(malformed("a checkpoint comes after its segment's receipts"));
@@ -248,9 +261,17 @@ impl Audit<'_> {
                 }
             }
             let shown = Period::at(receipt.issuance_date);
-            self.span = Some(self.span.map_or(shown, |span| span.joined(shown)));
+            self.span = Some(shown.joined_to(self.span));
             if let Some(start) = &receipt.statement().start {
-                self.span = self.span.map(|span| span.joined(Period::at(receipt.action().timestamp)));
+                let started = receipt.action().timestamp;
+                self.span = self.span.map(|span| span.joined(Period::at(started)));
+                part.start = Some((Start::clone(start), started));
+                if started < asked.from {
+                    self.crashes.retain(|_, scopes| {
+                        scopes.retain(|scope| !start.scopes.contains(scope));
+                        !scopes.is_empty()
+                    });
+                }
                 self.scopes.extend(start.scopes.iter().cloned());
                 if let Some(end) =
                     start.closed.iter().find(|end| self.open.get(&end.segment).is_some_and(|it| *it < end.sequence))
@@ -267,7 +288,7 @@ impl Audit<'_> {
 
     fn end_part(&mut self) -> Result<(), Reason> {
         self.take_waiting()?;
-        let Some(Part { checkpoints, marks, last }) = self.part.take() else { return Ok(()) };
+        let Some(Part { checkpoints, marks, start, last }) = self.part.take() else { return Ok(()) };
         let (latest, segment) = (checkpoints[0], checkpoints[0].segment);
         let (last, has_body) = last.ok_or_else(|| Reason::altered(Check::Sequence, segment, "it has no receipts"))?;
         let (last, is_at_end) = (last.receipt(), last.receipt().sequence() == latest.root.size);
@@ -277,8 +298,10 @@ impl Audit<'_> {
                 return Err(Reason::altered(Check::Sequence, segment, text).at(last.sequence() + 1));
             }
             if latest.closed && last.statement().stop.is_none() {
-                let text = "its recorder ended without warning, so later events may be missing";
-                self.verdict.reasons.push(Reason::unproven(Check::Completeness, Some(segment), text));
+                let (start, started) = start.ok_or_else(|| malformed("a segment's first receipt is no start"))?;
+                if start.unsure_from(started, last.action().timestamp) <= self.question.period.until {
+                    self.crashes.insert(segment, start.scopes);
+                }
             } else if !latest.closed && last.issuance_date < period.until {
                 let text = format!("it was still open, and nothing shows what it has after {}", last.issuance_date);
                 self.verdict.reasons.push(Reason::unproven(Check::Completeness, Some(segment), text));
@@ -294,7 +317,7 @@ impl Audit<'_> {
     }
 
     /// A bundle has too few receipts to work a root out from, so only one of the same size can be compared.
-    fn hold(&mut self, held: Signed, checkpoints: &[Checkpoint]) -> Result<(), Reason> {
+    fn hold(&mut self, held: SignedCheckpoint, checkpoints: &[Checkpoint]) -> Result<(), Reason> {
         let latest = checkpoints[0];
         let (segment, size): (SegmentNumber, _) = (latest.segment, held.checkpoint.root.size);
         match checkpoints.iter().find(|checkpoint| checkpoint.root.size == size) {

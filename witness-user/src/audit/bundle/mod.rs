@@ -15,7 +15,7 @@ const LATEST_MICROSECONDS: i64 = repeats::LONGEST_WAIT.as_micros() as i64 + 60_0
 
 /// A receipt that is issued by then may still have events of the period.
 fn horizon(period: Period) -> Time {
-    Time(period.until.0.saturating_add(LATEST_MICROSECONDS))
+    period.until.plus(LATEST_MICROSECONDS)
 }
 
 /// Whether the receipt alone shows that it has nothing of the period. A gap does not say how far back it reaches.

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::Result;
-use hashlink::LruCache;
+use hashlink::{LinkedHashMap, LruCache};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 
 use super::broker::Broker;
@@ -26,15 +26,21 @@ const RETRY: Duration = Duration::from_secs(1);
 /// A file that is being made may not be readable at once.
 const FAILURES_FORGIVEN: u32 = 2;
 const MAX_FOLLOWED: usize = 256;
+/// Of opened transcripts, and of changes, that wait for the worker.
+const MAX_WAITING: usize = 1024;
 /// So that a transcript which is rewritten is not signed all over again.
 const ENTRIES_REMEMBERED: usize = 1 << 15;
 
 enum News {
-    Opened(Box<Followed>),
+    /// There is something in [`Opened`].
+    Opened,
     /// `None` if the kernel has lost count.
     Changed(Option<(WatchDescriptor, Text)>),
     Closing,
 }
+
+/// The transcripts that the worker has yet to hear of, by path. No flood of changes can crowd one out.
+type Opened = Arc<Mutex<LinkedHashMap<Text, Followed>>>;
 
 struct Followed {
     scope: Label,
@@ -48,7 +54,9 @@ struct Followed {
 /// Its threads start with the first transcript.
 pub struct Follower {
     since: Time,
-    idle: Option<(Broker, Inbox)>,
+    inbox: Inbox,
+    opened: Opened,
+    idle: Option<Broker>,
     working: Option<(SyncSender<News>, JoinHandle<()>)>,
 }
 
@@ -65,7 +73,8 @@ fn is_transcript(path: &[u8]) -> bool {
 
 impl Follower {
     pub fn new(broker: Broker, inbox: Inbox) -> Self {
-        Self { since: Time(Time::now().0 - LOOK_BACK_MICROSECONDS), idle: Some((broker, inbox)), working: None }
+        let since = Time::now().plus(-LOOK_BACK_MICROSECONDS);
+        Self { since, inbox, opened: Opened::default(), idle: Some(broker), working: None }
     }
 
     /// Takes every event.
@@ -93,17 +102,19 @@ impl Follower {
     }
 
     fn follow(&mut self, file: Transcript, scope: &Label, keeper: Option<Arc<Actor>>) {
-        if let Some((broker, inbox)) = self.idle.take() {
-            self.working = Worker::start(broker, inbox)
+        if let Some(broker) = self.idle.take() {
+            self.working = Worker::start(broker, self.inbox.clone(), self.opened.clone())
                 .map_err(|error| log::warn!("cannot follow the agent's transcripts: {error:#}"))
                 .ok();
         }
-        let request = Request { file, since: self.since, after: None };
-        let followed = Followed { scope: scope.clone(), keeper, request, watch: None, is_due: true, failures: 0 };
-        if let Some((news, _)) = &self.working {
-            // The recorder never waits for it. In a flood of opens, a later one will do.
-            let _is_busy = news.try_send(News::Opened(Box::new(followed)));
-        }
+        let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        let keeper = keeper.or(opened.remove(&file.path).and_then(|earlier| earlier.keeper));
+        let Some((news, _)) = self.working.as_ref().filter(|_| opened.len() < MAX_WAITING) else {
+            return self.inbox.refuse(scope, "a transcript could not be followed", 0);
+        };
+        let (path, request) = (file.path.clone(), Request { file, since: self.since, after: None });
+        opened.insert(path, Followed { scope: scope.clone(), keeper, request, watch: None, is_due: true, failures: 0 });
+        let _is_awake_already = news.try_send(News::Opened);
     }
 
     /// The thread ends once it has had a last look at each transcript.
@@ -116,18 +127,20 @@ impl Follower {
 struct Worker {
     broker: Broker,
     inbox: Inbox,
+    opened: Opened,
     changes: Arc<Inotify>,
     followed: LruCache<Text, Followed>,
     signed: LruCache<[u8; 32], ()>,
 }
 
 impl Worker {
-    fn start(broker: Broker, inbox: Inbox) -> Result<(SyncSender<News>, JoinHandle<()>)> {
-        let (changes, (news, received)) = (Arc::new(Inotify::init(InitFlags::IN_CLOEXEC)?), mpsc::sync_channel(1024));
+    fn start(broker: Broker, inbox: Inbox, opened: Opened) -> Result<(SyncSender<News>, JoinHandle<()>)> {
+        let (changes, (news, received)) =
+            (Arc::new(Inotify::init(InitFlags::IN_CLOEXEC)?), mpsc::sync_channel(MAX_WAITING));
         let (watched, told) = (changes.clone(), news.clone());
         thread::Builder::new().name("changes".into()).spawn(move || pass_on(&watched, &told))?;
         let (followed, signed) = (LruCache::new_unbounded(), LruCache::new(ENTRIES_REMEMBERED));
-        let worker = Self { broker, inbox, changes, followed, signed };
+        let worker = Self { broker, inbox, opened, changes, followed, signed };
         Ok((news, thread::Builder::new().name("transcripts".into()).spawn(move || worker.run(&received))?))
     }
 
@@ -141,10 +154,12 @@ impl Worker {
                 first => first.ok(),
             };
             thread::sleep(if first.is_some() { PAUSE } else { Duration::ZERO });
-            for news in first.into_iter().chain(news.try_iter().take(1024)) {
+            for news in first.into_iter().chain(news.try_iter().take(MAX_WAITING)) {
                 is_closing |= matches!(news, News::Closing);
                 self.take(news);
             }
+            let opened = std::mem::take(&mut *self.opened.lock().unwrap_or_else(PoisonError::into_inner));
+            opened.into_iter().for_each(|(_, opened)| self.add(opened));
             let mut all = std::mem::replace(&mut self.followed, LruCache::new_unbounded());
             all.iter_mut().filter(|(_, it)| it.is_due).for_each(|(_, followed)| self.look(followed, is_closing));
             self.followed = all;
@@ -156,11 +171,14 @@ impl Worker {
 
     fn take(&mut self, news: News) {
         match news {
-            News::Opened(opened) => self.add(*opened),
+            News::Opened => {}
             News::Changed(Some((watch, name))) => {
                 let name = name.bytes().strip_suffix(b"-wal").unwrap_or(name.bytes());
-                for (path, followed) in self.followed.iter_mut() {
-                    followed.is_due |= followed.watch == Some(watch) && path.file_name() == name;
+                let changed =
+                    self.followed.iter().filter(|(path, it)| it.watch == Some(watch) && path.file_name() == name);
+                // Looking one up makes it the last to be given up.
+                for path in Vec::from_iter(changed.map(|(path, _)| path.clone())) {
+                    self.followed.get_mut(&path).into_iter().for_each(|followed| followed.is_due = true);
                 }
             }
             News::Changed(None) | News::Closing => self.followed.iter_mut().for_each(|(_, it)| it.is_due = true),
@@ -182,7 +200,18 @@ impl Worker {
         }
         self.followed.insert(path, opened);
         if self.followed.len() > MAX_FOLLOWED
-            && let Some((_, Followed { watch: Some(watch), .. })) = self.followed.remove_lru()
+            && let Some((_, oldest)) = self.followed.remove_lru()
+        {
+            self.give_up(&oldest);
+        }
+    }
+
+    /// Lines are followed again at their next open, but a database is held open.
+    fn give_up(&self, followed: &Followed) {
+        if followed.is_due || followed.request.file.path.bytes().ends_with(b".sqlite") {
+            self.inbox.refuse(&followed.scope, "too many transcripts were in use to follow them all", 0);
+        }
+        if let Some(watch) = followed.watch
             && self.followed.iter().all(|(_, other)| other.watch != Some(watch))
         {
             let _has_gone = self.changes.rm_watch(watch);

@@ -26,14 +26,14 @@ use scan::Request;
 /// A longer entry is neither read nor signed.
 const MAX_ENTRY_BYTES: usize = 16 << 20;
 
-type Said = (Claim, Option<Arguments>);
+type WithParameters = (Claim, Option<Arguments>);
 
 fn path_of(text: &Text) -> &Path {
     Path::new(OsStr::from_bytes(text.bytes()))
 }
 
 /// What the entries of a transcript say now, from a time on. `None` if it is not there.
-pub fn read(file: &Transcript, scope: &Label, since: Time) -> Result<Option<Vec<Said>>> {
+pub fn read(file: &Transcript, scope: &Label, since: Time) -> Result<Option<Vec<WithParameters>>> {
     /// Of names and parameters. A file of a few bytes can unpack to any number.
     const MAX_BYTES: usize = 1 << 30;
     const LEAST_PATIENCE: Duration = Duration::from_secs(60);

@@ -192,9 +192,12 @@ impl Log {
         let check = || Headline::quick(places.question(reading.filter.period));
         let (view, headline) = rayon::join(|| View::read(reading, length, self.reveal), check);
         let view = view?;
-        writeln!(output, "{headline}")?;
-        view.write(output)?;
-        output.flush()?;
+        let mut write = || {
+            writeln!(output, "{headline}")?;
+            view.write(output)?;
+            Ok(output.flush()?)
+        };
+        terminal::unless_closed(write())?;
         view.teller.discloser.explain(places);
         let code = terminal::after_damage(view.story.damage);
         Ok(if headline.outcome == Outcome::Altered { ExitCode::FAILURE } else { code })
@@ -210,8 +213,12 @@ impl Log {
         let (mut cursor, filter) = (self.after.clone().unwrap_or_default(), reading.filter.clone());
         let newest = reading.segments.last().copied();
         reading.segments.retain(|segment| !cursor.has_finished(*segment));
+        let after = cursor.clone();
         let visitor = |visit: Visit| {
             match visit {
+                // A bundle is read from its start.
+                Visit::Begin(segment) if after.has_finished(segment.number) => {}
+                Visit::Page(page) if after.has_finished(page.segment.number) => {}
                 Visit::Begin(segment) => cursor.begin(segment.number),
                 Visit::Page(page) => {
                     for recorded in page.events() {

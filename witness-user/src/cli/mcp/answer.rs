@@ -7,11 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::audit::{self, Ends};
+use crate::audit::{self, Ends, Quick};
 use crate::cli::options::Places;
 use crate::cli::render::arguments::Discloser;
 use crate::cli::render::json::EventLine;
-use crate::cli::render::verdict::is_small;
 use crate::cli::{log, show, when};
 use crate::event::{Detail, Kind, Period, Stage, Time};
 use crate::recorder::inquiry::{Errand, Tool};
@@ -182,16 +181,15 @@ fn show(reading: &Reading, Show { id }: &Show) -> Result<Value> {
 
 fn verify(reading: &Reading, places: &Places) -> Result<Value> {
     let question = places.question(Period::ALWAYS)?;
-    let (checked, intact, anchored_through) = if is_small(&reading.ledger)? {
-        let verdict = audit::verify(&question)?;
-        ("all", verdict.is_intact(), verdict.anchored_through)
-    } else {
-        ("ends", matches!(audit::check_ends(&question)?, Ends::Signed), None)
+    let (checked, intact, anchored_through) = match audit::check_quickly(&question)? {
+        Quick::All(verdict) => ("all", Some(verdict.is_intact()), verdict.anchored_through),
+        Quick::Ends(Ends::Unchecked) => ("nothing", None, None),
+        Quick::Ends(ends) => ("ends", Some(matches!(ends, Ends::Signed)), None),
     };
-    let overview = reading.tell(Depth::Findings)?.overview;
-    let gaps = overview.gaps.len() + overview.abandoned(&reading.filter).len();
+    let gaps = reading.tell(Depth::Findings)?.overview.gap_count(&reading.filter);
+    let complete = intact.map(|intact| intact && gaps == 0);
     Ok(json!({
-        "scope": reading.filter.scopes[0], "checked": checked, "intact": intact, "complete": intact && gaps == 0,
+        "scope": reading.filter.scopes[0], "checked": checked, "intact": intact, "complete": complete,
         "gaps": gaps, "anchored_through": anchored_through,
     }))
 }

@@ -15,7 +15,7 @@ use super::when;
 use crate::audit::{Provenance, Question};
 use crate::event::{Period, Time};
 use crate::ledger::Ledger;
-use crate::ledger::keys::Keys;
+use crate::ledger::keys::{DISCLOSURE_SECRET, Keys};
 use crate::rules::{Class, Rules};
 use crate::story::{Filter, Reading};
 
@@ -64,13 +64,12 @@ impl Places {
     pub fn reading(&self, reveal: bool) -> Result<Reading> {
         let mut reading = Reading::of(self.ledger())?;
         reading.secret = self.keys().disclosure_secret()?;
-        let key = self.keys.join("disclosure.key");
-        ensure!(
-            reading.secret.is_some() || reading.bundle().is_some() || !reveal,
-            "--reveal needs {}: use sudo, or --keys",
-            key.display()
-        );
+        ensure!(reading.secret.is_some() || reading.bundle().is_some() || !reveal, self.needs_secret("--reveal"));
         Ok(reading)
+    }
+
+    pub fn needs_secret(&self, option: &str) -> String {
+        format!("{option} needs {}: use sudo, or --keys", self.keys.join(DISCLOSURE_SECRET).display())
     }
 }
 

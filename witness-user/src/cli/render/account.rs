@@ -6,8 +6,6 @@ use super::{Teller, calls, joined, number, some};
 use crate::event::{Endpoint, Text, cut};
 use crate::story::{Account, Command, Folded, Paths, fold};
 
-/// A process that ends this soon after its command was not left running.
-const LINGERING_MICROSECONDS: i64 = 200_000;
 /// So that one long name leaves room for the rest.
 const NAME_BYTES: usize = 100;
 
@@ -26,9 +24,9 @@ pub fn phrases(command: &Command, account: &Account, title: &str, most: usize, t
     let others =
         account.others.values().map(|call| format!("{} {}", calls::verb(call), cut(calls::object(call), NAME_BYTES)));
     let ran = (!unnamed.is_empty() && !command.is_agent()).then(|| format!("ran {}", some(unnamed.iter(), most + 1)));
-    let left = match (command.end, command.last_exit) {
-        (Some(_), _) if teller.is_running(command) => Some("left work that is still running".into()),
-        (Some((ended, _)), Some(last)) if last.0.saturating_sub(ended.0) > LINGERING_MICROSECONDS => {
+    let left = match command.end {
+        Some(_) if teller.is_running(command) => Some("left work that is still running".into()),
+        Some((ended, _)) if let Some(last) = command.last_exit_well_after(ended) => {
             Some(format!("left work running until {}", teller.time(last)))
         }
         _ => None,

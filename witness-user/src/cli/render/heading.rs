@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::arguments::Discloser;
 use super::{Clock, elapsed, some};
 use crate::cli::terminal::{BOLD, DIM, WARNING};
-use crate::event::{Exit, Period, Text, Time};
+use crate::event::{Period, Text, Time};
 use crate::story::{Command, Overview, Program, Started};
 
 const PROGRAMS_NAMED: usize = 8;
@@ -45,7 +45,7 @@ impl Teller {
         let is_no_launcher = |it: &&Arc<Started>| agent.is_none_or(|agent| agent.actor.program == it.actor.program);
         let opening =
             agent.and_then(|agent| agent.started.as_ref()).or(command.opening.as_ref().filter(is_no_launcher));
-        let line = opening.and_then(|it| self.discloser.script(it, limit).or_else(|| self.discloser.exact(it, limit)));
+        let line = opening.and_then(|it| self.line(it, limit));
         line.unwrap_or_else(|| match (agent, opening) {
             (Some(agent), _) => Self::file(agent),
             (None, Some(opening)) if command.programs.is_empty() => opening.actor.name().to_string(),
@@ -55,8 +55,11 @@ impl Teller {
 
     /// The same, for one program.
     pub fn program_title(&self, program: &Program, limit: usize) -> String {
-        let line = |it: &Arc<Started>| self.discloser.script(it, limit).or_else(|| self.discloser.exact(it, limit));
-        program.started.as_ref().and_then(line).unwrap_or_else(|| Self::file(program))
+        program.started.as_ref().and_then(|it| self.line(it, limit)).unwrap_or_else(|| Self::file(program))
+    }
+
+    fn line(&self, started: &Started, limit: usize) -> Option<String> {
+        self.discloser.script(started, limit).or_else(|| self.discloser.exact(started, limit))
     }
 
     /// The program, and the script that it runs.
@@ -76,8 +79,7 @@ impl Teller {
     pub fn outcome(&self, command: &Command) -> (String, String) {
         match command.end {
             Some((time, _)) if command.was_blocked() => ("blocked".into(), elapsed(command.time, time)),
-            Some((time, Exit::Code(code))) => (format!("exit {code}"), elapsed(command.time, time)),
-            Some((time, Exit::Signal(signal))) => (format!("signal {signal}"), elapsed(command.time, time)),
+            Some((time, exit)) => (exit.to_string(), elapsed(command.time, time)),
             None if self.is_running(command) => ("running".into(), elapsed(command.time, Time::now())),
             None => ("no exit".into(), String::new()),
         }

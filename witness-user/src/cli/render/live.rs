@@ -63,11 +63,13 @@ impl<'a> Live<'a> {
             }
             _ => {}
         }
-        for rule in recorded.findings().iter().filter(|_| passes).filter_map(|name| recorded.segment.rule(name)) {
+        for name in recorded.findings().iter().filter(|_| passes) {
+            let rule = recorded.segment.rule(name);
+            let (risk, count) = rule.map_or((recorded.receipt.action().risk, 1), |rule| (rule.risk, rule.count));
             // A thousand deletions are one piece of news.
-            if each_event || is_news(self.hasher.hash_one((&rule.name, (rule.count == 1).then_some(&event.detail)))) {
-                let style = risk_style(rule.risk);
-                writeln!(output, "{}{style}{} {}{style:#}: {}", margin(), rule.risk, rule.name, findings::deed(event))?;
+            if each_event || is_news(self.hasher.hash_one((name, (count == 1).then_some(&event.detail)))) {
+                let style = risk_style(risk);
+                writeln!(output, "{}{style}{risk} {name}{style:#}: {}", margin(), findings::deed(event))?;
             }
         }
         if each_event { Ok(()) } else { self.sum_up(output, recorded, passes) }

@@ -92,7 +92,10 @@ pub fn segments(all: &[SegmentNumber]) -> String {
         [only] => format!("segment {only}"),
         _ => format!(
             "segments {}",
-            some(Vec::from_iter(all.chunk_by(|one, next| one.0 + 1 == next.0).map(run)).into_iter(), 20)
+            some(
+                Vec::from_iter(all.chunk_by(|one, next| one.0.checked_add(1) == Some(next.0)).map(run)).into_iter(),
+                20
+            )
         ),
     }
 }
@@ -108,13 +111,13 @@ pub fn duration(microseconds: u64) -> String {
 }
 
 pub fn elapsed(from: Time, until: Time) -> String {
-    duration(until.0.saturating_sub(from.0).max(0).cast_unsigned())
+    duration(until.microseconds_since(from))
 }
 
 pub fn exit(exit: Exit) -> String {
     match exit {
-        Exit::Code(code) => format!("exit {code}"),
-        Exit::Signal(signal) => format!("killed by signal {signal}"),
+        Exit::Code(_) => exit.to_string(),
+        Exit::Signal(_) => format!("killed by {exit}"),
     }
 }
 

@@ -42,7 +42,7 @@ pub fn totals(overview: &Overview, filter: &Filter) -> String {
             ),
             counted(changes.into_iter().fold(tally.written, u64::saturating_add), "change"),
             counted(all(&[Kind::Connect]), "connection"),
-            counted((overview.gaps.len() + overview.abandoned(filter).len()) as u64, "gap"),
+            counted(overview.gap_count(filter) as u64, "gap"),
         ]
         .into_iter()
         .chain(claims),

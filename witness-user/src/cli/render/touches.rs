@@ -10,7 +10,7 @@ use crate::rules::Class;
 use crate::story::{Folded, Program, Touch, fold, is_routine, is_routine_call};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Detail {
+pub struct Fullness {
     /// Whether libraries and the like are listed, and not counted.
     pub routine: bool,
     /// For each class of call.
@@ -18,7 +18,7 @@ pub struct Detail {
     pub argument_bytes: usize,
 }
 
-impl Detail {
+impl Fullness {
     pub const FOLDED: Self = Self { routine: false, lines: 10, argument_bytes: 400 };
     pub const FULL: Self = Self { routine: false, lines: usize::MAX, argument_bytes: usize::MAX };
     pub const EVERYTHING: Self = Self { routine: true, ..Self::FULL };
@@ -59,7 +59,7 @@ pub struct Touches<'a> {
 
 impl<'a> Touches<'a> {
     /// With all the programs taken together.
-    pub fn of(programs: &'a [Program], detail: Detail) -> Self {
+    pub fn of(programs: &'a [Program], detail: Fullness) -> Self {
         let (mut touches, mut calls) = (Self { lines: Vec::new(), routine: 0 }, BTreeMap::<_, BTreeSet<_>>::new());
         let mut files = BTreeMap::<&Touch, Vec<&Text>>::new();
         for program in programs {

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::touches::{Detail, Touches};
+use super::touches::{Fullness, Touches};
 use super::{Teller, claims, counted, elapsed, joined};
 use crate::cli::terminal::{BAD, BOLD, DIM};
 use crate::story::{Command, Ending, Program};
@@ -48,7 +48,7 @@ pub fn write(
     output: &mut impl Write,
     command: &Command,
     is_wanted: impl Fn(usize) -> bool,
-    detail: Detail,
+    detail: Fullness,
     teller: &Teller,
 ) -> Result<()> {
     if let Some(call) = command.cause() {
@@ -80,10 +80,10 @@ pub fn write(
 }
 
 /// A shell that only carries the command is not spelt out again, unless everything is.
-pub fn line(command: &Command, program: &Program, detail: Detail, teller: &Teller) -> String {
+pub fn line(command: &Command, program: &Program, detail: Fullness, teller: &Teller) -> String {
     let Some(started) = &program.started else { return Teller::file(program) };
     let script = |started| teller.discloser.script(started, usize::MAX);
-    let is_carrier = detail != Detail::EVERYTHING
+    let is_carrier = detail != Fullness::EVERYTHING
         && program.actor.process.pid == command.id.pid
         && script(started).is_some_and(|own| Some(own) == command.opening.as_deref().and_then(script));
     if is_carrier {
@@ -123,7 +123,7 @@ pub fn circumstances(command: &Command, program: &Program) -> String {
 }
 
 /// A command's heading, and what all its programs touched.
-pub fn write_flat(output: &mut impl Write, command: &Command, detail: Detail, teller: &Teller) -> Result<bool> {
+pub fn write_flat(output: &mut impl Write, command: &Command, detail: Fullness, teller: &Teller) -> Result<bool> {
     let (touches, indent) = (Touches::of(&command.programs, detail), teller.indent());
     let is_shown = !touches.lines.is_empty() && (detail.routine || !command.is_housekeeping());
     if is_shown {

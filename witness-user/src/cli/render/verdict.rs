@@ -5,15 +5,9 @@ use std::fmt;
 use anyhow::Result;
 
 use super::counted;
-use crate::audit::{self, Ends, Outcome, Question, Reason, Verdict};
+use crate::audit::{self, Ends, Outcome, Question, Quick, Reason, Verdict};
 use crate::cli::terminal::{BAD, GOOD, WARNING};
 use crate::event::Label;
-use crate::ledger::{Ledger, ReadError};
-
-/// So much is verified in about a second.
-const QUICK_RECEIPTS: u64 = 25_000;
-const QUICK_EVENTS: u64 = 750_000;
-const QUICK_CHECKPOINTS: usize = 1000;
 
 pub struct Headline {
     pub outcome: Outcome,
@@ -60,39 +54,21 @@ impl Headline {
             title: "NOT INTACT",
             rest: format!(", so what follows may be false: {reason}. Run `witness verify`."),
         };
-        let checked = question.and_then(|question| {
-            if question.ledger.directory().is_dir() && !is_small(&question.ledger)? {
-                let checked = match audit::check_ends(&question)? {
-                    Ends::Signed => "only its ends were checked, and match their signed heads",
-                    Ends::Unchecked => "it was not checked",
-                    Ends::Altered(reason) => return Ok(altered(&reason)),
-                };
-                return Ok(unverified(format!(": the ledger is large, so {checked}. `witness verify` checks it all.")));
+        let large =
+            |checked| unverified(format!(": the ledger is large, so {checked}. `witness verify` checks it all."));
+        match question.and_then(|question| audit::check_quickly(&question)) {
+            Ok(Quick::Ends(Ends::Signed)) => large("only its ends were checked, and match their signed heads"),
+            Ok(Quick::Ends(Ends::Unchecked)) => large("it was not checked"),
+            Ok(Quick::Ends(Ends::Altered(reason))) => altered(&reason),
+            Ok(Quick::All(verdict)) => {
+                let alteration = verdict.reasons.iter().find(|reason| reason.outcome == Outcome::Altered);
+                let mut headline = alteration.map_or_else(|| Self::of(&verdict), altered);
+                if headline.outcome == Outcome::Unproven {
+                    headline.rest.push_str(" `witness verify` says why.");
+                }
+                headline
             }
-            let verdict = audit::verify(&question)?;
-            let alteration = verdict.reasons.iter().find(|reason| reason.outcome == Outcome::Altered);
-            let mut headline = alteration.map_or_else(|| Self::of(&verdict), altered);
-            if headline.outcome == Outcome::Unproven {
-                headline.rest.push_str(" `witness verify` says why.");
-            }
-            Ok(headline)
-        });
-        checked.unwrap_or_else(|error| unverified(format!(": {}.", Label::new(format_args!("{error:#}")))))
-    }
-}
-
-pub fn is_small(ledger: &Ledger) -> Result<bool> {
-    let (mut receipts, mut events) = (0u64, 0u64);
-    for segment in ledger.segments()? {
-        let size = ledger.read(segment).and_then(|mut reader| {
-            let last = reader.indices_before(u64::MAX, 1)?.pop();
-            last.map_or(Ok((0, 0)), |last| Ok((last.last_sequence, last.totals()?.tally.stored)))
-        });
-        let (more_receipts, more_events) = ReadError::unless_damaged(size)?.unwrap_or_default();
-        (receipts, events) = (receipts.saturating_add(more_receipts), events.saturating_add(more_events));
-        if receipts > QUICK_RECEIPTS || events > QUICK_EVENTS {
-            return Ok(false);
+            Err(error) => unverified(format!(": {}.", Label::new(format_args!("{error:#}")))),
         }
     }
-    Ok(ledger.checkpoints()?.0.len() <= QUICK_CHECKPOINTS)
 }

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist, getppid, setgid, setgroups, setuid};
 
-use crate::recorder::sudo_user;
+use crate::plumbing::{sudo_group, sudo_user};
 
 pub struct Invoker {
     uid: Uid,
@@ -23,7 +23,8 @@ impl Invoker {
     pub fn behind_sudo() -> Result<Option<Self>> {
         let Some(uid) = sudo_user().filter(|_| geteuid().is_root()).map(Uid::from_raw) else { return Ok(None) };
         let user = User::from_uid(uid)?;
-        let gid = (std::env::var("SUDO_GID").ok().and_then(|gid| gid.parse().ok()).map(Gid::from_raw))
+        let gid = sudo_group()
+            .map(Gid::from_raw)
             .or(user.as_ref().map(|user| user.gid))
             .with_context(|| format!("uid {uid} ran sudo, and has no known group: run `witness run` without sudo"))?;
         let groups = match &user {

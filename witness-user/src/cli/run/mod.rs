@@ -21,7 +21,8 @@ use super::render::counted;
 use super::terminal::{self, say};
 use super::view::{Length, View};
 use crate::event::Text;
-use crate::recorder::attend::{self, Answer, Finished, News, Ready};
+use crate::recorder::attend::{Finished, News, Ready};
+use crate::recorder::wire::{self, Answer};
 use crate::story::Filter;
 use invoker::Invoker;
 use supervise::Supervisor;
@@ -53,8 +54,8 @@ impl Run {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let recorder = launch::recorder()?;
         let settings = self.recording.settings(places)?;
-        attend::send(&recorder, &settings)?;
-        let ready: Ready = answered(attend::receive(&recorder).ok())?;
+        wire::send(&recorder, &settings)?;
+        let ready: Ready = answered(wire::receive(&recorder).ok())?;
 
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).env_remove("WITNESS_CLAIMS_SOCKET");

@@ -13,7 +13,7 @@ use crate::receipt::{Generation, Identity, Lineage, PostQuantumKey};
 
 pub const SIGNING_PUBLIC: &str = "witness.pub";
 pub const POST_QUANTUM_PUBLIC: &str = "witness-pq.pub";
-const DISCLOSURE_SECRET: &str = "disclosure.key";
+pub const DISCLOSURE_SECRET: &str = "disclosure.key";
 const PUBLIC_TAG: &str = "PUBLIC KEY";
 const SECRET_TAG: &str = "PRIVATE KEY";
 const OTHER_KIND: &str = "it holds another kind of key, or a damaged one";
@@ -22,6 +22,8 @@ const X25519_SECRET_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x
 
 #[cfg(feature = "record")]
 mod rotation;
+#[cfg(feature = "record")]
+mod scopes;
 #[cfg(feature = "record")]
 mod writer;
 #[cfg(feature = "record")]

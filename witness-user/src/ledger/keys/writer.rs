@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use aws_lc_rs::signature::Ed25519KeyPair;
@@ -14,9 +14,7 @@ use super::{
     DISCLOSURE_SECRET, Keys, POST_QUANTUM_PUBLIC, PUBLIC_TAG, SECRET_TAG, SIGNING_PUBLIC, X25519_SECRET_PREFIX, encode,
     identity_pem, post_quantum_pem, read_key,
 };
-use crate::event::Label;
 use crate::ledger::access::{self, Mode};
-use crate::ledger::hashed_name;
 use crate::receipt::seal::{DisclosurePublic, DisclosureSecret, public_half};
 use crate::receipt::{Entropy, Lineage, PostQuantumSigner, Signer, Signers};
 
@@ -58,42 +56,6 @@ impl Keys {
         let file = File::options().append(true).create(true).mode(Mode::Secret as u32).open(&path);
         let locked = file.and_then(|file| file.lock().map(|()| KeysLock { _file: file }));
         locked.with_context(|| format!("cannot lock {}", path.display()))
-    }
-
-    /// The units that were last being followed for a scope.
-    pub fn followed(&self, scope: &Label) -> Result<Vec<String>> {
-        let path = self.followed_file(scope);
-        let text = if path.exists() { std::fs::read_to_string(&path) } else { Ok(String::new()) };
-        Ok(text.with_context(|| format!("cannot read {}", path.display()))?.lines().map(str::to_owned).collect())
-    }
-
-    pub fn remember_followed(&self, scope: &Label, units: &[String]) -> Result<()> {
-        let lines: String = units.iter().map(|unit| format!("{unit}\n")).collect();
-        access::replace(&self.followed_file(scope), lines.as_bytes(), Mode::Secret)
-    }
-
-    /// What a recorder noted when it paused the scope, if it is paused still.
-    pub fn pause(&self, scope: &Label) -> Result<Option<Vec<u8>>> {
-        crate::ledger::read_small(&self.pause_file(scope))
-    }
-
-    pub fn remember_pause(&self, scope: &Label, note: Option<&[u8]>) -> Result<()> {
-        let path = self.pause_file(scope);
-        match note {
-            Some(note) => access::replace(&path, note, Mode::Secret),
-            None if path.exists() => {
-                std::fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))
-            }
-            None => Ok(()),
-        }
-    }
-
-    fn pause_file(&self, scope: &Label) -> PathBuf {
-        self.directory.join(format!("paused-{}", hashed_name(scope.as_str())))
-    }
-
-    fn followed_file(&self, scope: &Label) -> PathBuf {
-        self.directory.join(format!("followed-{}", hashed_name(scope.as_str())))
     }
 
     /// Reads the keys, and makes those that are missing once the others have proved sound. Each private half is

@@ -84,7 +84,8 @@ impl Outbox {
             loop {
                 let owed = paid.saturating_duration_since(Instant::now()).saturating_sub(INTERVAL * (BURST - 1));
                 drop(outbox.wait(owed, |queues| queues.closing));
-                let Some(alert) = outbox.wait(Duration::MAX, |queues| queues.undelivered > 0).pop() else { continue };
+                let next = outbox.wait(Duration::MAX, |queues| queues.undelivered > 0 || queues.closing).pop();
+                let Some(alert) = next else { return };
                 if !outbox.persist(name, || deliver(&alert)) {
                     return;
                 }
@@ -97,7 +98,7 @@ impl Outbox {
 
     /// False if it failed again after the outbox was closed.
     fn persist(&self, name: &str, mut deliver: impl FnMut() -> Result<(), Undelivered>) -> bool {
-        let mut pause = INTERVAL;
+        let mut retry = INTERVAL;
         loop {
             let is_last = self.lock().closing;
             match deliver() {
@@ -107,13 +108,13 @@ impl Outbox {
                     return true;
                 }
                 Err(Undelivered::ForNow(_)) if is_last => return false,
-                Err(Undelivered::ForNow(error)) if pause == INTERVAL => {
+                Err(Undelivered::ForNow(error)) if retry == INTERVAL => {
                     log::warn!("the {name} did not take an alert ({error:#}), and will be tried again");
                 }
                 Err(Undelivered::ForNow(_)) => {}
             }
-            drop(self.wait(pause, |queues| queues.closing));
-            pause = LONGEST_RETRY.min(2 * pause);
+            drop(self.wait(retry, |queues| queues.closing));
+            retry = LONGEST_RETRY.min(2 * retry);
         }
     }
 
@@ -126,9 +127,20 @@ impl Outbox {
 
 #[cfg(test)]
 mod tests {
-    use super::{Alert, Queues, WAITING_A_SUBJECT};
+    use std::sync::mpsc::{self, RecvTimeoutError};
+    use std::time::{Duration, Instant};
+
+    use super::{Alert, Outbox, Queues, Undelivered, WAITING_A_SUBJECT};
     use crate::event::Label;
     use crate::rules::Risk;
+
+    #[test]
+    fn its_thread_ends_once_it_is_closed() {
+        let (outbox, (held, released)) = (Outbox::default(), mpsc::channel());
+        outbox.serve("test", move |_| held.send(()).map_err(|error| Undelivered::ForGood(error.into()))).unwrap();
+        assert_eq!(outbox.close(Instant::now()), 0);
+        assert_eq!(released.recv_timeout(Duration::from_secs(60)), Err(RecvTimeoutError::Disconnected));
+    }
 
     #[test]
     fn a_flood_is_counted_and_buries_nothing() {

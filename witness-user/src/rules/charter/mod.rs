@@ -158,7 +158,7 @@ impl Charter {
             let why = match (limit, allow) {
                 (_, None) if forbid.is_none() => EMPTY,
                 (Limit::Addresses, _) if allow.iter().chain(forbid).any(|it| it.0.has_foreign_address()) => {
-                    "write an address as `10.0.*` or `::1`, with no range or brackets"
+                    super::pattern::ADDRESS_ADVICE
                 }
                 (Limit::Writes | Limit::Reads, Some(allowed)) if !allowed.0.are_anchored() => {
                     "an allowed path must start with `/`, or the agent could make one like it anywhere"

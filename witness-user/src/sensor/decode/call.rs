@@ -1,5 +1,7 @@
 //! From a raw call to what it means.
 
+use std::sync::LazyLock;
+
 use witness_common::record::{kind, phase};
 
 use super::address;
@@ -137,7 +139,13 @@ fn bpf_command(number: u64) -> Label {
     })
 }
 
+/// A search fails at most of its opens, so the names are made once.
 fn errno_name(number: i32) -> Label {
+    static NAMES: LazyLock<Vec<Label>> = LazyLock::new(|| (0..=libc::EHWPOISON).map(spell_errno).collect());
+    NAMES.get(number as usize).cloned().unwrap_or_else(|| spell_errno(number))
+}
+
+fn spell_errno(number: i32) -> Label {
     match nix::errno::Errno::from_raw(number) {
         nix::errno::Errno::UnknownErrno => Label::new(format_args!("E{number}")),
         known => Label::new(format_args!("{known:?}")),

@@ -3,8 +3,7 @@
 //! Both are recorded in clear. So an argument is called a script only where the program's own grammar leaves no
 //! doubt of it, and a value of some option that we do not know is never taken for one.
 
-use crate::event::{Arguments, Form};
-use crate::plumbing::last_name;
+use crate::event::{Arguments, Form, last_name};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Invocation<'a> {

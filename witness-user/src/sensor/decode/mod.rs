@@ -36,10 +36,10 @@ pub enum Decoded {
     /// Its program has yet to be hashed.
     Exec(Observation, Box<FileIdentity>),
     /// What a service manager or a bus read from the actor.
-    Request(Box<Request>),
+    Received(Box<Received>),
 }
 
-pub struct Request {
+pub struct Received {
     pub actor: Arc<Actor>,
     pub header: Header,
     pub stream: u64,
@@ -170,7 +170,7 @@ impl Decoder {
         if i32::from(socket.family) == libc::AF_UNIX {
             let (actor, unseen) = (self.actors.of(&header, origin), (len as usize).checked_sub(bytes.len())?);
             let (socket, bytes) = (address::bound_name(&socket.bound), bytes.to_vec());
-            output.push(Decoded::Request(Box::new(Request { actor, header, stream, socket, bytes, unseen })));
+            output.push(Decoded::Received(Box::new(Received { actor, header, stream, socket, bytes, unseen })));
         } else {
             self.hosts.learn(header.lane, bytes, i32::from(socket.style) == libc::SOCK_STREAM);
         }

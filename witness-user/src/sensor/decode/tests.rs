@@ -21,7 +21,7 @@ fn decode_all(records: &[&[u8]]) -> Vec<Observation> {
     records.iter().for_each(|record| decoder.decode(record, &origin(), &mut output).unwrap());
     let observation = |decoded| match decoded {
         Decoded::Observation(observation) | Decoded::Exec(observation, _) => observation,
-        Decoded::Request(_) => unreachable!(),
+        Decoded::Received(_) => unreachable!(),
     };
     output.into_iter().map(observation).collect()
 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use witness_common::tables::state::LANES_MADE;
 use witness_common::tables::{CgroupName, MAX_FOLLOWED, lane};
 
+use crate::event::Label;
 use crate::sensor::cgroup::Cgroup;
 use crate::sensor::hooks::Tables;
 use crate::sensor::unit::{Unit, UnitCgroups, UnitDirectories};
@@ -29,7 +30,7 @@ pub struct Followed {
     root: Cgroup,
     pub units: BTreeMap<Unit, Entry>,
     /// Each accepted lane's unit.
-    lanes: BTreeMap<u32, Unit>,
+    lanes: BTreeMap<u32, Label>,
     pub changed: bool,
 }
 
@@ -37,12 +38,14 @@ impl Followed {
     /// With the lanes that an earlier recorder accepted.
     pub fn new(root: Cgroup, tables: &Tables) -> Result<Self> {
         let accepted = tables.lanes.iter().collect::<Result<Vec<_>, _>>()?;
-        let lanes =
-            accepted.into_iter().filter_map(|(lane, name)| Some((lane, Unit::of_cgroup_name(&name)?))).collect();
+        let lanes = accepted
+            .into_iter()
+            .filter_map(|(lane, name)| Some((lane, Label::new(Unit::of_cgroup_name(&name)?))))
+            .collect();
         Ok(Self { root, units: BTreeMap::new(), lanes, changed: false })
     }
 
-    pub fn unit_of(&self, lane: u32) -> Option<&Unit> {
+    pub fn unit_of(&self, lane: u32) -> Option<&Label> {
         self.lanes.get(&lane)
     }
 
@@ -68,7 +71,7 @@ impl Followed {
             Some((entry, unit)) => {
                 entry.has_run = true;
                 tables.lanes.insert(&lane, name, 0)?;
-                self.lanes.insert(lane, unit);
+                self.lanes.insert(lane, Label::new(unit));
             }
             None => drop(tables.cgroups.remove(&cgroup)),
         }
@@ -102,23 +105,21 @@ impl Followed {
     /// Forgets the units that no longer exist, so that their names are the operator's to use again, and the lanes
     /// that are empty. Call it only when the ring has been drained.
     pub fn prune(&mut self, at_once: bool, tables: &mut Tables) -> Result<()> {
-        if self.units.is_empty() && self.lanes.is_empty() {
-            return Ok(());
-        }
-        let (directories, running) = (UnitDirectories::standard(), UnitCgroups::if_few(&self.root));
+        let (directories, running) =
+            (LazyCell::new(UnitDirectories::standard), LazyCell::new(|| UnitCgroups::if_few(&self.root)));
         let is_gone = |unit: &Unit, entry: &mut Entry| {
             let is_old = at_once || entry.since.elapsed() > GRACE;
-            let has_ended = running.as_ref().is_some_and(|running| running.of(unit).is_empty());
-            is_old && has_ended && directories.files_of(unit).is_some_and(|files| files.is_empty())
+            let has_ended = || running.as_ref().is_some_and(|running| running.of(unit).is_empty());
+            is_old && has_ended() && directories.files_of(unit).is_some_and(|files| files.is_empty())
         };
         for (unit, _) in self.units.extract_if(.., is_gone) {
             unit.cgroup_names()?.iter().try_for_each(|name| tables.awaited.remove(name))?;
             self.changed = true;
         }
+        // Its last records may still be in the ring, so a lane outlasts its unit's entry or is kept among the latest.
+        let Some(surplus @ 1..) = self.lanes.len().checked_sub(MAX_FOLLOWED) else { return Ok(()) };
         let cgroups = tables.cgroups.iter().flatten().map(|(_, lane)| lane);
         let in_use: BTreeSet<u32> = cgroups.chain(tables.lane_of_each_process()?).collect();
-        // Its last records may still be in the ring, so a lane outlasts its unit's entry or is kept among the latest.
-        let surplus = self.lanes.len().saturating_sub(MAX_FOLLOWED);
         let unused: Vec<_> = self.lanes.keys().copied().filter(|lane| !in_use.contains(lane)).take(surplus).collect();
         for lane in unused {
             self.lanes.remove(&lane);

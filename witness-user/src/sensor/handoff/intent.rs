@@ -137,12 +137,14 @@ fn is_bus_service(path: &[u8]) -> bool {
     before.is_some_and(|len| path[..len].ends_with(b"/.local/share") || path.starts_with(b"/run/user/"))
 }
 
-/// What may now run something, if the call was to a receiver that cannot be followed.
+/// The receiver that may run what was written there, if it cannot be followed.
+pub fn reader_of(path: &[u8]) -> Option<&'static str> {
+    let spool = SPOOLS.iter().find_map(|(spool, receiver)| path.starts_with(spool.as_bytes()).then_some(*receiver));
+    spool.or_else(|| is_bus_service(path).then_some("dbus"))
+}
+
+/// What may now run something, if the call connected to a receiver that cannot be followed.
 pub fn receiver(call: &Call) -> Option<&'static str> {
-    if let Some(path) = written(call) {
-        let spool = SPOOLS.iter().find_map(|(spool, receiver)| path.starts_with(spool.as_bytes()).then_some(*receiver));
-        return spool.or_else(|| is_bus_service(&path).then_some("dbus"));
-    }
     let Operation::Connect(endpoint) = &call.operation else { return None };
     let address = String::from_utf8_lossy(endpoint.address.bytes());
     match endpoint.protocol {

@@ -18,7 +18,7 @@ use witness_common::tables::state::ANSWERED;
 pub use followed::Followed;
 
 use super::Scope;
-use super::decode::Request;
+use super::decode::Received;
 use super::hooks::Tables;
 use super::unit::{Owner, Unit, UnitDirectories, home_of};
 use crate::event::{Actor, Call, Detail, Event, Flags, Gap, GapCause, Label, Operation, Text, Time};
@@ -60,16 +60,17 @@ impl HandOffs {
     }
 
     pub fn notice(&mut self, call: &Call, occasion: &mut Occasion) -> Result<()> {
-        if let Some(receiver) = intent::receiver(call) {
+        let written = intent::written(call);
+        if let Some(receiver) = written.as_deref().map_or_else(|| intent::receiver(call), intent::reader_of) {
             self.declare(receiver, occasion);
         }
-        match intent::written(call).and_then(|path| Unit::of_file(&path, occasion.actor.uid, home_of)) {
+        match written.and_then(|path| Unit::of_file(&path, occasion.actor.uid, home_of)) {
             Some(unit) => self.follow(vec![unit], true, occasion),
             None => Ok(()),
         }
     }
 
-    pub fn request(&mut self, request: &Request, occasion: &mut Occasion) -> Result<()> {
+    pub fn request(&mut self, request: &Received, occasion: &mut Occasion) -> Result<()> {
         let (socket, uid) = (&request.socket[..], request.actor.uid);
         let is_of_system = matches!(
             socket.strip_prefix(b"/var").unwrap_or(socket),
@@ -120,7 +121,7 @@ impl HandOffs {
         let units: Vec<_> = names.into_iter().map(|name| Unit::new(manager, name)).collect();
         // A target starts whatever has been enabled for it.
         if !all_named || units[0].is_target() {
-            self.declare(format_args!("systemd ({})", units[0]), occasion);
+            self.declare(units[0].as_receiver(), occasion);
         }
         let unit = Label::new(&units[0]);
         let call = Call { operation: Operation::HandOff { unit }, flags: Flags::default(), error: None };
@@ -138,7 +139,7 @@ impl HandOffs {
             if seen.len() > MOST_UNITS
                 || !self.followed.follow(&unit, lane::scope(occasion.lane), written, occasion.tables)?
             {
-                self.declare(format_args!("systemd ({unit})"), occasion);
+                self.declare(unit.as_receiver(), occasion);
                 break;
             }
             units.extend(unit.activated());
@@ -147,10 +148,10 @@ impl HandOffs {
                 let (pulled_in, all_named) = directories.pulled_in_by(&unit);
                 units.extend(pulled_in);
                 if !all_named {
-                    self.declare(format_args!("systemd ({unit})"), occasion);
+                    self.declare(unit.as_receiver(), occasion);
                 }
             } else if self.followed.units.keys().any(|other| unit.may_spawn(other) || other.may_spawn(&unit)) {
-                self.declare(format_args!("systemd ({unit})"), occasion);
+                self.declare(unit.as_receiver(), occasion);
             }
         }
         Ok(())
@@ -161,7 +162,7 @@ impl HandOffs {
         if self.followed.units.get(unit).is_some_and(|entry| entry.written)
             && self.followed.may_run_unwatched(unit, occasion.tables)
         {
-            self.declare(format_args!("systemd ({unit})"), occasion);
+            self.declare(unit.as_receiver(), occasion);
         }
     }
 

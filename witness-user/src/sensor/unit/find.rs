@@ -76,8 +76,7 @@ fn parse_owner(owner: &str) -> Result<Owner> {
     if owner == "system" {
         return Ok(Owner::System);
     }
-    let uid = owner.parse().ok().or_else(|| Some(User::from_name(owner).ok()??.uid.as_raw()));
-    uid.map(Owner::User).with_context(|| {
+    crate::plumbing::uid_of(owner).map(Owner::User).with_context(|| {
         format!("there is no user `{owner}`: write --unit NAME, --unit system/NAME or --unit USER/NAME")
     })
 }

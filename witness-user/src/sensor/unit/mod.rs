@@ -62,6 +62,11 @@ impl Unit {
         is_well_formed(text) && (is_followable || OTHER_KINDS.iter().any(|kind| text.ends_with(kind)))
     }
 
+    /// As a gap names it.
+    pub fn as_receiver(&self) -> Label {
+        Label::new(format_args!("systemd ({self})"))
+    }
+
     pub fn owner(&self) -> Owner {
         self.owner
     }

@@ -26,7 +26,7 @@ impl Blind {
         for (scope, period) in periods {
             let apart = scopes.entry(scope).or_default();
             let earlier = apart.pop_if(|last| last.overlaps(period));
-            apart.push(earlier.map_or(period, |earlier| earlier.joined(period)));
+            apart.push(period.joined_to(earlier));
         }
         Self(scopes)
     }

@@ -1,23 +1,23 @@
 //! What a second reading finds once the calls are known: the files that they name, and what went on after them.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::Call;
 use crate::event::{Detail, Event, Kind, Label, Period, ProcessId, Text, Time};
 use crate::receipt::ReceiptId;
 use crate::rules::Class;
+use crate::story::commands::GRACE_MICROSECONDS;
 use crate::story::tools::Pairing;
 use crate::story::{Commands, Reading, Recorded, ToolCall, Visit, is_worth_telling};
 
-/// What happens this soon after a call's end is a part of it.
-const GRACE_MICROSECONDS: i64 = 200_000;
 /// Past this many, a call's late effects are only counted.
 const MOST_LISTED: usize = 50;
 
 /// What a call's command did after it had ended, or after the agent said that it had.
 pub struct Outlived {
-    pub call: Call,
+    pub call: Arc<ToolCall>,
     pub ended: Time,
     pub period: Period,
     pub events: Vec<(Event, ReceiptId)>,
@@ -65,8 +65,8 @@ pub fn gather(reading: &Reading, commands: &Commands, pairing: &Pairing) -> Resu
         let (call, program, command) = (&pairing.calls[index], commands.at(shell.place), commands.get(shell.place.0)?);
         let said = call.result.filter(|(time, result)| !result.running && *time > shell.time).map(|(time, _)| time);
         let ended = said.into_iter().chain(shell.end.map(|(time, _)| time)).min()?;
-        let goes_on = command.is_running() || command.last_exit > Some(ended.plus(GRACE_MICROSECONDS));
-        let is_cause = program.cause.as_ref().is_some_and(|cause| std::sync::Arc::ptr_eq(cause, call));
+        let goes_on = command.is_running() || command.last_exit_well_after(ended).is_some();
+        let is_cause = program.cause.as_ref().is_some_and(|cause| Arc::ptr_eq(cause, call));
         (goes_on && is_cause).then_some((program.started.as_ref()?.receipt.0, (index, ended)))
     });
     let (processes, outlived) = Default::default();

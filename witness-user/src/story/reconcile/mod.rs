@@ -6,8 +6,6 @@ mod transcripts;
 mod unclaimed;
 mod verdicts;
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
 pub use effects::Outlived;
@@ -116,5 +114,3 @@ fn missed(claims: &[Heard], asked: Period) -> Vec<Label> {
     };
     counts.into_iter().map(line).collect()
 }
-
-type Call = Arc<super::ToolCall>;

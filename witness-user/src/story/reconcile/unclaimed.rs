@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use memchr::memmem;
 
-use crate::event::{Actor, Flag, Form, Label, Operation, ProcessId, Role, Text, Time};
+use crate::event::{Actor, Form, Label, Operation, ProcessId, Role, Text, Time};
 use crate::story::tools::{Pairing, Place};
 use crate::story::{Command, Commands, Program};
 
@@ -55,7 +55,6 @@ pub fn sort(commands: &Commands, pairing: &Pairing, senders: &[Arc<Actor>], aske
             let is_claimed = program.cause.is_some()
                 || above == Some(Lot::Settled) && !pairing.strays.contains(&place)
                 || program.actor.handed_off.as_ref().is_some_and(|unit| handed_off.contains(unit));
-            let was_running = program.started.as_ref().is_none_or(|it| it.exec.flags.has(Flag::FoundRunning));
             lots.push(if is_claimed {
                 Lot::Settled
             } else if is_agent(command, index, &speakers, &changed) {
@@ -63,7 +62,7 @@ pub fn sort(commands: &Commands, pairing: &Pairing, senders: &[Arc<Actor>], aske
             } else if speakers.contains(&place) {
                 sorted.senders.push(place);
                 Lot::Agent
-            } else if was_running {
+            } else if program.was_found_running() {
                 Lot::Earlier
             } else {
                 let doubt =
@@ -112,7 +111,6 @@ fn is_agent(command: &Command, index: usize, speakers: &HashSet<Place>, changed:
     }
     let Some(parent) = program.parent.filter(|_| program.actor.role == Role::Agent) else { return false };
     let (above, own) = (&command.programs[parent].actor, &program.actor);
-    let was_found = program.started.as_ref().is_none_or(|it| it.exec.flags.has(Flag::FoundRunning));
     let is_beside = |script: &Text| {
         let is_script = program.started.as_ref().is_some_and(|it| it.exec.form == Form::Script);
         let path = script.without_climbs();
@@ -125,7 +123,7 @@ fn is_agent(command: &Command, index: usize, speakers: &HashSet<Place>, changed:
     above.role == Role::Agent
         && is_below_agent
         && above.program == own.program
-        && (was_found || own.script.as_ref().is_some_and(is_beside))
+        && (program.was_found_running() || own.script.as_ref().is_some_and(is_beside))
 }
 
 /// The directory of the package to which a script belongs, with its slash.

@@ -1,11 +1,12 @@
 //! What the kernel's record makes of each call.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::effects::{Effects, named_file};
-use super::{Agreement, Blind, Call, Unclaimed};
+use super::{Agreement, Blind, Unclaimed};
 use crate::event::{Exit, Period, Text, Time, words};
 use crate::receipt::ReceiptId;
 use crate::receipt::repeats::LONGEST_WAIT;
@@ -27,7 +28,7 @@ words! {
 }
 
 pub struct Checked {
-    pub call: Call,
+    pub call: Arc<ToolCall>,
     pub standing: Standing,
     /// In our own words alone.
     pub why: String,
@@ -53,9 +54,9 @@ impl Checked {
     }
 }
 
-type Verdict = (Standing, String);
+type Judgement = (Standing, String);
 
-fn verdict(standing: Standing, why: &str) -> Verdict {
+fn judged(standing: Standing, why: &str) -> Judgement {
     (standing, why.into())
 }
 
@@ -71,7 +72,7 @@ pub fn check(
     let checked = Vec::from_iter((0..pairing.calls.len()).map(|index| judge.check(index)));
     let taken: HashSet<_> = judge.taken.into_iter().map(|(_, place)| place).collect();
     unclaimed.retain(|unclaimed| !taken.contains(&unclaimed.place));
-    excuse(unclaimed, &pairing.calls, &story.commands);
+    give_doubts(unclaimed, &pairing.calls, &story.commands);
     checked
 }
 
@@ -92,29 +93,29 @@ impl Judge<'_> {
         let (mut programs, mut file) = (Vec::from_iter(pairing.places(index)), None);
         let opened = pairing.openers.get(&index).and_then(|opener| pairing.shells.get(opener));
         let (standing, why) = match (pairing.shells.get(&index), &call.parameters) {
-            (_, None) => verdict(Standing::Unchecked, "its parameters are sealed"),
+            (_, None) => judged(Standing::Unchecked, "its parameters are sealed"),
             _ if !programs.is_empty() && call.permission == Permission::Denied => {
-                verdict(Standing::Contradicted, "it was denied, and ran all the same")
+                judged(Standing::Contradicted, "it was denied, and ran all the same")
             }
-            (Some((_, Fit::Vague)), _) => verdict(Standing::Unchecked, "the claim hides more than a credential"),
+            (Some((_, Fit::Vague)), _) => judged(Standing::Unchecked, "the claim hides more than a credential"),
             (Some((shell, Fit::Masked)), _) => {
                 self.ending(call, shell, "a shell was given it, with a credential in place of the mask")
             }
             (Some((shell, Fit::Exact)), _) => self.ending(call, shell, "it ran as written"),
             _ if let Some(typed) = pairing.typed.get(&index) => match typed.iter().any(|(_, fit)| *fit == Fit::Vague) {
                 true => {
-                    verdict(Standing::Unchecked, "the running shell ran that program, with arguments that it expanded")
+                    judged(Standing::Unchecked, "the running shell ran that program, with arguments that it expanded")
                 }
-                false => verdict(Standing::Confirmed, "the running shell ran it"),
+                false => judged(Standing::Confirmed, "the running shell ran it"),
             },
             (_, Some(parameters)) if parameters.input(&["host"]).is_some_and(|host: String| host == "node") => {
-                verdict(Standing::Unchecked, "it was for another host")
+                judged(Standing::Unchecked, "it was for another host")
             }
             // An editor's `command` is a word such as `view`.
             (_, Some(parameters))
                 if call.command().is_some_and(|it| !it.contains(' ')) && parameters.path().is_some() =>
             {
-                verdict(Standing::Unchecked, "its command seems to be no shell's")
+                judged(Standing::Unchecked, "its command seems to be no shell's")
             }
             _ if call.command().is_some() || call.typed().is_some() => self.unpaired(call, &mut programs),
             _ if let Some((shell, _)) = opened => {
@@ -122,31 +123,27 @@ impl Judge<'_> {
                 self.ending(call, shell, "the command that it names had been started")
             }
             _ if let Some((path, changes)) = named_file(call) => self.file(call, &path, changes, &mut file),
-            _ => verdict(Standing::Unchecked, "the tool has no effect on this host that can be told from its input"),
+            _ => judged(Standing::Unchecked, "the tool has no effect on this host that can be told from its input"),
         };
         Checked { call: call.clone(), standing, why, programs, file }
     }
 
-    fn ending(&self, call: &ToolCall, shell: &Shell, why: &str) -> Verdict {
+    fn ending(&self, call: &ToolCall, shell: &Shell, why: &str) -> Judgement {
         match (call.code(), shell.end) {
-            (Some(_), None) => verdict(Standing::Unchecked, "it ran, and its exit is not on the record"),
+            (Some(_), None) => judged(Standing::Unchecked, "it ran, and its exit is not on the record"),
             (Some(code), Some((_, exit))) if !shell.may_have_ended_with(code) => {
-                let seen = match exit {
-                    Exit::Code(code) => format!("exit {code}"),
-                    Exit::Signal(signal) => format!("signal {signal}"),
-                };
-                (Standing::Contradicted, format!("the agent says exit {code}, and the kernel saw {seen}"))
+                (Standing::Contradicted, format!("the agent says exit {code}, and the kernel saw {exit}"))
             }
             // OpenClaw calls it a failure if it cannot end what the command left behind.
             (None, Some((ended, Exit::Code(0))))
                 if call.may_not_have_run() && call.command().is_some() && !self.lingered(shell, ended) =>
             {
-                verdict(Standing::Contradicted, "the agent says that it failed, and the kernel saw exit 0")
+                judged(Standing::Contradicted, "the agent says that it failed, and the kernel saw exit 0")
             }
             (None, Some((_, Exit::Code(code @ 1..)))) if call.is_over() => {
                 (Standing::Confirmed, format!("{why}; the agent gives no status, and the kernel saw exit {code}"))
             }
-            _ => verdict(Standing::Confirmed, why),
+            _ => judged(Standing::Confirmed, why),
         }
     }
 
@@ -155,7 +152,7 @@ impl Judge<'_> {
         command.is_some_and(|command| command.is_running() || command.last_exit > Some(ended))
     }
 
-    fn unpaired(&mut self, call: &ToolCall, programs: &mut Vec<Place>) -> Verdict {
+    fn unpaired(&mut self, call: &ToolCall, programs: &mut Vec<Place>) -> Judgement {
         let (commands, period) = (&self.story.commands, call.period());
         let time = |unclaimed: &Unclaimed| commands.at(unclaimed.place).time;
         let within = &self.unclaimed[self.unclaimed.partition_point(|it| time(it) < period.from)..];
@@ -174,40 +171,40 @@ impl Judge<'_> {
         let other = within.take(CANDIDATES).filter(is_free).min_by_key(nearest).filter(|_| !call.may_not_have_run());
         match other {
             Some(place) if is_sealed(commands, place) => {
-                verdict(Standing::Unchecked, "the arguments of what ran are sealed")
+                judged(Standing::Unchecked, "the arguments of what ran are sealed")
             }
             _ if let Some(excuse) = self.excuse(call) => excuse,
             Some(place) => {
                 self.taken.insert((call.is_from_transcript, place));
                 programs.push(place);
-                verdict(Standing::Contradicted, "another command ran in its place")
+                judged(Standing::Contradicted, "another command ran in its place")
             }
             None if call.permission == Permission::Denied => {
-                verdict(Standing::Confirmed, "it was denied, and did not run")
+                judged(Standing::Confirmed, "it was denied, and did not run")
             }
-            None if call.may_not_have_run() => verdict(Standing::Confirmed, "it failed, and did not run"),
-            None if call.typed().is_some() => verdict(Standing::Unchecked, "what was typed started no program"),
+            None if call.may_not_have_run() => judged(Standing::Confirmed, "it failed, and did not run"),
+            None if call.typed().is_some() => judged(Standing::Unchecked, "what was typed started no program"),
             None if call.result.is_some_and(|(_, it)| it.running)
                 && call.parameters.as_ref().is_some_and(|it| it.process.is_none()) =>
             {
-                verdict(Standing::Unchecked, "it was waiting for approval")
+                judged(Standing::Unchecked, "it was waiting for approval")
             }
-            None => verdict(Standing::Unseen, "no shell was given it"),
+            None => judged(Standing::Unseen, "no shell was given it"),
         }
     }
 
     /// Why the record may lack what the call did.
-    fn excuse(&self, call: &ToolCall) -> Option<Verdict> {
+    fn excuse(&self, call: &ToolCall) -> Option<Judgement> {
         let is_fresh = call.result.is_none() && call.time > Time::now().plus(-STORED_MICROSECONDS);
         let until = call.result.map_or(call.time, |(time, _)| time);
         if self.blind.covers(&call.scope, Period::between(call.period().from, until)) {
-            Some(verdict(Standing::Unchecked, "the record does not cover all of that time"))
+            Some(judged(Standing::Unchecked, "the record does not cover all of that time"))
         } else {
-            (self.story.overview.live && is_fresh).then(|| verdict(Standing::Unchecked, "it has only just been made"))
+            (self.story.overview.live && is_fresh).then(|| judged(Standing::Unchecked, "it has only just been made"))
         }
     }
 
-    fn file(&self, call: &ToolCall, path: &Text, changes: bool, found: &mut Option<(Text, ReceiptId)>) -> Verdict {
+    fn file(&self, call: &ToolCall, path: &Text, changes: bool, found: &mut Option<(Text, ReceiptId)>) -> Judgement {
         let (period, wait) = (call.period(), LONGEST_WAIT.as_micros() as i64);
         let all = self.effects.files.get(path.file_name()).map_or(&[][..], Vec::as_slice);
         let earlier = all[..all.partition_point(|it| it.period.from <= period.until)].iter().rev().take(CANDIDATES);
@@ -220,27 +217,25 @@ impl Judge<'_> {
         let may_be_held = self.story.overview.live && !changes && call.time > Time::now().plus(-wait);
         match best {
             Some(_) if call.permission == Permission::Denied => {
-                verdict(Standing::Contradicted, "it was denied, and the file was opened")
+                judged(Standing::Contradicted, "it was denied, and the file was opened")
             }
             Some(it) if it.failed && call.result.is_some() && !has_failed => {
-                verdict(Standing::Contradicted, "the kernel refused the file")
+                judged(Standing::Contradicted, "the kernel refused the file")
             }
-            Some(_) => verdict(
+            Some(_) => judged(
                 Standing::Confirmed,
                 if changes { "the file was opened for writing" } else { "the file was opened" },
             ),
             None if let Some(excuse) = self.excuse(call) => excuse,
             None if call.may_not_have_run() => {
-                verdict(Standing::Confirmed, "it failed or was denied, and the file was not opened")
+                judged(Standing::Confirmed, "it failed or was denied, and the file was not opened")
             }
-            None if during.count() > 0 => {
-                verdict(Standing::Unchecked, "a file of that name was opened by another path")
-            }
-            None if call.first.server.is_some() => verdict(Standing::Unchecked, "its server may be on another host"),
+            None if during.count() > 0 => judged(Standing::Unchecked, "a file of that name was opened by another path"),
+            None if call.first.server.is_some() => judged(Standing::Unchecked, "its server may be on another host"),
             None if may_be_held && alike.count() > 0 => {
-                verdict(Standing::Unchecked, "a repeated read may not be stored yet")
+                judged(Standing::Unchecked, "a repeated read may not be stored yet")
             }
-            None => verdict(Standing::Unseen, "the file was not opened in that way"),
+            None => judged(Standing::Unseen, "the file was not opened in that way"),
         }
     }
 }
@@ -258,7 +253,7 @@ fn is_sealed(commands: &Commands, place: Place) -> bool {
 }
 
 /// Gives a doubt to each program that a call may account for in a way that we cannot see.
-fn excuse(unclaimed: &mut [Unclaimed], calls: &[Call], commands: &Commands) {
+fn give_doubts(unclaimed: &mut [Unclaimed], calls: &[Arc<ToolCall>], commands: &Commands) {
     let with_commands = calls.iter().filter(|call| call.parameters.is_none() || call.command().is_some());
     let with_commands: HashSet<_> = with_commands.map(|call| &call.scope).collect();
     let mut clients = HashMap::<_, BTreeSet<Time>>::default();

@@ -7,8 +7,7 @@ use foldhash::HashMap;
 
 use super::redaction::{self, Fit};
 use super::{Permission, Place, ToolCall};
-use crate::event::{Exit, Form, Label, Period, ProcessId, Role, Time};
-use crate::plumbing::last_name;
+use crate::event::{Exit, Form, Label, Period, ProcessId, Role, Time, last_name};
 use crate::story::{Command, Commands, Ending, Program};
 
 /// A claim and its shell are never further apart.
@@ -81,8 +80,7 @@ fn shells_of(command: &Command) -> Vec<Shell> {
                 secret_bytes: Arc::default(),
             });
         }
-        let is_shell = program.started.as_ref().is_some_and(|started| started.exec.form == Form::Command);
-        texts.push((own, is_under_shell || is_shell));
+        texts.push((own, is_under_shell || program.is_shell()));
     }
     shells
 }

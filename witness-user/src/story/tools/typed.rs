@@ -3,8 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Fit, Pairing, Place};
-use crate::event::{Flag, Form, Time};
-use crate::plumbing::last_name;
+use crate::event::{Flag, Form, Time, last_name};
 use crate::story::{Command, Commands, Program};
 
 /// A shell's start-up files have run by this long after its call came back.

@@ -6,13 +6,13 @@ use foldhash::HashMap;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use serde::Serialize;
 
-use super::super::touches::{Detail, Touches};
+use super::super::touches::{Fullness, Touches};
 use super::super::{Teller, account, claims, contacts, findings, joined, tree};
 use crate::event::{CommandId, Kind, Label, Role};
 use crate::rules::Risk;
 use crate::story::{Command, Contact, Story, Use};
 
-const DETAIL: Detail = Detail { routine: false, lines: 2000, argument_bytes: 4000 };
+const DETAIL: Fullness = Fullness { routine: false, lines: 2000, argument_bytes: 4000 };
 const EVIDENCE_LINES: usize = 5;
 
 #[derive(Serialize)]

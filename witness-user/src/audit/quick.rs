@@ -1,10 +1,21 @@
-//! What can be checked at once in a ledger of any size: that each segment still has the receipt that its head signs.
+//! What can be checked at once: all of a small ledger, and of a large one that each segment still has the receipt that
+//! its head signs.
 
 use anyhow::Result;
 
-use super::{Check, Provenance, Question, Reason};
-use crate::ledger::{ReadError, StoredHead};
+use super::{Check, Provenance, Question, Reason, Verdict};
+use crate::ledger::{Ledger, ReadError, StoredHead};
 use crate::receipt::SegmentNumber;
+
+/// So much is verified in about a second.
+const QUICK_RECEIPTS: u64 = 25_000;
+const QUICK_EVENTS: u64 = 750_000;
+const QUICK_CHECKPOINTS: usize = 1000;
+
+pub enum Quick {
+    All(Box<Verdict>),
+    Ends(Ends),
+}
 
 pub enum Ends {
     /// This says nothing of the receipts before them.
@@ -14,7 +25,28 @@ pub enum Ends {
     Altered(Reason),
 }
 
-pub fn check_ends(Question { ledger, provenance, trusted, .. }: &Question) -> Result<Ends> {
+pub fn check_quickly(question: &Question) -> Result<Quick> {
+    let is_large = question.ledger.directory().is_dir() && !is_small(&question.ledger)?;
+    Ok(if is_large { Quick::Ends(check_ends(question)?) } else { Quick::All(Box::new(super::verify(question)?)) })
+}
+
+fn is_small(ledger: &Ledger) -> Result<bool> {
+    let (mut receipts, mut events) = (0u64, 0u64);
+    for segment in ledger.segments()? {
+        let size = ledger.read(segment).and_then(|mut reader| {
+            let last = reader.indices_before(u64::MAX, 1)?.pop();
+            last.map_or(Ok((0, 0)), |last| Ok((last.last_sequence, last.totals()?.tally.stored)))
+        });
+        let (more_receipts, more_events) = ReadError::unless_damaged(size)?.unwrap_or_default();
+        (receipts, events) = (receipts.saturating_add(more_receipts), events.saturating_add(more_events));
+        if receipts > QUICK_RECEIPTS || events > QUICK_EVENTS {
+            return Ok(false);
+        }
+    }
+    Ok(ledger.checkpoints()?.0.len() <= QUICK_CHECKPOINTS)
+}
+
+fn check_ends(Question { ledger, provenance, trusted, .. }: &Question) -> Result<Ends> {
     let (Some(lineage), Provenance::Host(heads)) = (trusted, provenance) else { return Ok(Ends::Unchecked) };
     let id = ledger.id(heads, lineage)?.unwrap_or_default();
     let (with_heads, segments) = (heads.segments(id)?, ledger.segments()?);
