@@ -7,7 +7,7 @@ use serde_json::json;
 use witness_tests::{Puppet, Rig, Run, binary, frame, now};
 
 use crate::figures::{Samples, milliseconds, rounded, row, table};
-use crate::reading::run;
+use crate::reading::{cell, medians};
 use crate::receipts::peer;
 use crate::recorder::{forget, resident_megabytes, whole};
 
@@ -80,11 +80,7 @@ pub fn from_frame_to_verdict() {
     for calls in CALLS {
         converse(&mut agent, std::mem::replace(&mut made, calls)..calls);
         let [query, verify] = ask(&rig).map(|taken| format!("{} ms", rounded(taken)));
-        let [reconcile, log] = ["reconcile", "log"].map(|command| {
-            let runs = Vec::from_iter((0..3).map(|_| run(&rig, command)));
-            let [taken, resident] = [1, 2].map(|figure| Samples::from_iter(runs.iter().map(|it| it[figure])).median());
-            format!("{} ms, {} MB", rounded(taken), rounded(resident))
-        });
+        let [reconcile, log] = ["reconcile", "log"].map(|command| cell(medians(&rig, command, 3)));
         row(&[&calls, &reconcile, &log, &query, &verify]);
     }
 }

@@ -29,7 +29,7 @@ const COMMANDS: [&str; 12] = [
 ];
 
 /// Milliseconds until the first 40 lines and until the end, and the most megabytes resident.
-pub fn run(rig: &Rig, command: &str) -> [f64; 3] {
+fn run(rig: &Rig, command: &str) -> [f64; 3] {
     let mut timed = rig.command("/usr/bin/time");
     timed.args(["-f", "%M", "-o", "resident"]).arg(witness_tests::binary("witness")).args(command.split(' '));
     let mut first_screen = 0.0;
@@ -45,6 +45,15 @@ pub fn run(rig: &Rig, command: &str) -> [f64; 3] {
         all,
         std::fs::read_to_string(rig.work("resident")).unwrap().trim().parse::<f64>().unwrap() * 1024.0 / 1e6,
     ]
+}
+
+pub fn medians(rig: &Rig, command: &str, rounds: usize) -> [f64; 3] {
+    let runs = Vec::from_iter((0..rounds).map(|_| run(rig, command)));
+    [0, 1, 2].map(|figure| Samples::from_iter(runs.iter().map(|run| run[figure])).median())
+}
+
+pub fn cell([_, milliseconds, megabytes]: [f64; 3]) -> String {
+    format!("{} ms, {} MB", rounded(milliseconds), rounded(megabytes))
 }
 
 pub fn on_ledgers_of_each_size() {
@@ -69,9 +78,8 @@ pub fn on_ledgers_of_each_size() {
         for (index, command) in COMMANDS.iter().enumerate() {
             let rounds =
                 if size > 1e6 && !matches!(*command, "log" | "verify") && !command.contains("--path") { 1 } else { 3 };
-            let runs = Vec::from_iter((0..rounds).map(|_| run(rig, &command.replace("ID", id))));
-            last[index] = [0, 1, 2].map(|figure| Samples::from_iter(runs.iter().map(|run| run[figure])).median());
-            times[index].push(format!("{} ms, {} MB", rounded(last[index][1]), rounded(last[index][2])));
+            last[index] = medians(rig, &command.replace("ID", id), rounds);
+            times[index].push(cell(last[index]));
         }
     }
     table("Reading", &["`witness`", &sizes[0], &sizes[1], &sizes[2]]);

@@ -13,7 +13,7 @@ const CHART: &str = "target/performance.svg";
 #[derive(Args)]
 pub struct Bench {
     /// By default all but `idle`, which needs OpenClaw and half an hour
-    #[arg(value_parser = ["overhead", "outside", "latency", "receipts", "reading", "claims", "pause", "idle"])]
+    #[arg(value_parser = ["overhead", "outside", "latency", "receipts", "reading", "claims", "sizes", "pause", "idle"])]
     parts: Vec<String>,
     /// Of `overhead`, only the workloads whose names contain one of these
     #[arg(long)]
