@@ -206,7 +206,7 @@ fn an_archive_that_has_lost_its_latest_segment_does_not_answer_to_its_checkpoint
 }
 
 #[test]
-fn a_checkpoint_that_the_key_did_not_sign_passes_with_no_evidence() {
+fn a_checkpoint_that_the_key_did_not_sign_is_never_passed_over() {
     let (rig, other) = (Rig::default(), Rig::default());
     other.watch().stop();
     fs::copy(last_checkpoint(&other, 1), rig.work("forged")).unwrap();

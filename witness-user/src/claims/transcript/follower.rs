@@ -102,16 +102,23 @@ impl Follower {
     }
 
     fn follow(&mut self, file: Transcript, scope: &Label, keeper: Option<Arc<Actor>>) {
+        let refuse = || self.inbox.refuse(scope, "a transcript could not be followed", 0);
         if let Some(broker) = self.idle.take() {
-            self.working = Worker::start(broker, self.inbox.clone(), self.opened.clone())
-                .map_err(|error| log::warn!("cannot follow the agent's transcripts: {error:#}"))
-                .ok();
+            match Worker::start(broker, self.inbox.clone(), self.opened.clone()) {
+                Ok(worker) => self.working = Some(worker),
+                Err(error) => {
+                    log::warn!("cannot follow the agent's transcripts: {error:#}");
+                    refuse();
+                }
+            }
         }
+        // What is written once it has closed is signed by the next recorder.
+        let Some((news, _)) = &self.working else { return };
         let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
         let keeper = keeper.or(opened.remove(&file.path).and_then(|earlier| earlier.keeper));
-        let Some((news, _)) = self.working.as_ref().filter(|_| opened.len() < MAX_WAITING) else {
-            return self.inbox.refuse(scope, "a transcript could not be followed", 0);
-        };
+        if opened.len() >= MAX_WAITING {
+            return refuse();
+        }
         let (path, request) = (file.path.clone(), Request { file, since: self.since, after: None });
         opened.insert(path, Followed { scope: scope.clone(), keeper, request, watch: None, is_due: true, failures: 0 });
         let _is_awake_already = news.try_send(News::Opened);
