@@ -157,14 +157,16 @@ fn exec_failed(hooked: &Hooked, directory: u32, name: Memory, errno: i64) -> Opt
 #[inline(always)]
 fn asked(call: Call) -> Option<u32> {
     let is_long = brake::is_long(call.buffer);
-    Some(call.attempt(bpf_get_current_pid_tgid(), 0)).filter(|_| is_long)
+    let lane = call.attempt(bpf_get_current_pid_tgid(), 0);
+    is_long.then_some(lane)
 }
 
 #[inline(always)]
 fn found(call: Call) -> Option<u32> {
     let (thread, is_long) = (bpf_get_current_pid_tgid(), brake::is_long(call.buffer));
     let phase = if Attempt::get(thread).is_some() { phase::RESOLVED } else { phase::UNCONFIRMED };
-    Some(call.send_in(phase, thread)).filter(|_| is_long)
+    let lane = call.send_in(phase, thread);
+    is_long.then_some(lane)
 }
 
 #[inline(always)]
