@@ -57,17 +57,40 @@ fn what_a_full_ring_loses_is_declared_exactly_and_is_only_ordinary_reads() {
     assert_has(verdict["reasons"][0].as_str().unwrap(), "the kernel had no room");
 }
 
-/// With the ring at least half full, and nobody to drain it.
+/// With the ring at least half full, and nobody to drain it. Another scope fills it, and waits for that by itself.
 fn microseconds_braked(work: impl FnOnce(&Rig)) -> u64 {
-    let rig = Rig::default();
-    let recorder = rig.watch();
+    let (rig, other) = (Rig::default(), Rig::default());
+    let recorder = rig.start(rig.witnessd_here(&["--cgroup"]).arg(other.cgroup.path()));
     recorder.process.suspend();
-    (0..3).for_each(|_| drop(rig.act(&["huge-exec", "5800000"])));
+    (0..3).for_each(|_| drop(other.act(&["huge-exec", "5800000"])));
     work(&rig);
     recorder.process.resume();
     recorder.stop();
     rig.verify().exits(0);
-    rig.log(&["--kind", "brake"]).field("microseconds").iter().map(|it| it.as_u64().unwrap()).sum()
+    let brakes = rig.log(&["--kind", "brake"]).with("scope", rig.cgroup.path().to_str());
+    brakes.field("microseconds").iter().map(|it| it.as_u64().unwrap()).sum()
+}
+
+#[test]
+fn what_one_hold_cannot_wait_for_is_left_to_the_next_events() {
+    let braked = microseconds_braked(|rig| {
+        rig.act(&["huge-exec", "3000000"]);
+        rig.act(&["seek", "absent", "10"]);
+    });
+    assert!(braked >= 3_000_000 / 1024 * 200, "{braked}");
+}
+
+#[test]
+fn long_arguments_that_fill_the_ring_are_cut_and_leave_room_for_execs() {
+    let rig = Rig::default();
+    let recorder = rig.watch();
+    recorder.process.suspend();
+    (0..6).for_each(|_| drop(rig.act(&["huge-exec", "6000000"])));
+    (0..100).for_each(|_| drop(rig.inside("/bin/echo").succeed()));
+    recorder.process.resume();
+    recorder.stop();
+    assert_eq!(rig.total(&["--kind", "exec", "--program", "echo"]), 100);
+    assert!(!rig.log(&["--kind", "gap"]).with("cause", "arguments").is_empty());
 }
 
 #[test]

@@ -53,13 +53,14 @@ pub mod state {
     pub const ALLOWING: u32 = 10;
     /// Two words: the answer to [`super::census::NAME_FILE`].
     pub const FILE_KEY: u32 = 11;
-    /// Each of the rest is the first of one counter for each scope: events lost and nanoseconds of braking, and
-    /// how much of each is on the record.
+    /// Each of the rest is the first of one counter for each scope: events lost and nanoseconds of braking,
+    /// how much of each is on the record, and nanoseconds of braking that are still due.
     pub const LOST: u32 = 16;
     pub const BRAKED: u32 = LOST + MAX_SCOPES as u32;
     pub const LOST_DECLARED: u32 = BRAKED + MAX_SCOPES as u32;
     pub const BRAKED_DECLARED: u32 = LOST_DECLARED + MAX_SCOPES as u32;
-    pub const LEN: u32 = BRAKED_DECLARED + MAX_SCOPES as u32;
+    pub const DEFERRED: u32 = BRAKED_DECLARED + MAX_SCOPES as u32;
+    pub const LEN: u32 = DEFERRED + MAX_SCOPES as u32;
 }
 
 /// What the recorder can ask of the `census` program.

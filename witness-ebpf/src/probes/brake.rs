@@ -3,7 +3,8 @@
 //! It spins, so it must never run where a program can be preempted: the kernel would skip that program meanwhile.
 
 use witness_common::settings::RING_BYTES;
-use witness_common::tables::state::{BRAKED, RECORDER};
+use witness_common::tables::lane;
+use witness_common::tables::state::{BRAKED, DEFERRED, RECORDER};
 
 use crate::buffer::{self, Buffer};
 use crate::kernel::now;
@@ -13,7 +14,8 @@ use crate::state;
 /// The wait grows from nothing at a quarter of the ring to its longest at a half.
 const QUARTER: u64 = RING_BYTES as u64 / 4;
 const LONGEST_NANOSECONDS: u64 = 200_000;
-/// All the waits that are made at once. Nothing else runs on its CPU meanwhile.
+/// Nothing else runs on its CPU meanwhile, the disk's work included. So what is due beyond this is left to the scope's
+/// next events.
 const LONGEST_HOLD_NANOSECONDS: u64 = 100_000_000;
 /// An event waits once more for each of these, or long paths and arguments would fill the ring at little cost.
 const BYTES_A_WAIT: u64 = 1 << 10;
@@ -65,10 +67,17 @@ extern "C" fn hold(lane: u32, nanoseconds: u64) -> u32 {
     if nanoseconds == 0 || state::get(RECORDER) == 0 {
         return 0;
     }
+    // Threads may race for it, which only changes how long they wait.
+    let deferred = DEFERRED + lane::scope(lane);
+    let due = nanoseconds + state::get(deferred);
+    let wait = due.min(LONGEST_HOLD_NANOSECONDS);
+    state::set(deferred, due - wait);
     let began = now();
-    let until = began + nanoseconds.min(LONGEST_HOLD_NANOSECONDS);
-    let ended = (0..512).any(|_| spin_long(until) != 0 || buffer::ring_fill() <= QUARTER);
+    let ended = (0..512).any(|_| spin_long(began + wait) != 0 || buffer::ring_fill() <= QUARTER);
     state::count(BRAKED, lane, now() - began);
+    if buffer::ring_fill() <= QUARTER {
+        state::set(deferred, 0);
+    }
     ended.into()
 }
 

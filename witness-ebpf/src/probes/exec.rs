@@ -108,6 +108,8 @@ extern "C" fn send_chunk(buffer: *mut Buffer, start: u64, len: u64, offset: u64)
     let Some(buffer) = Buffer::passed(buffer) else { return 0 };
     let chunk = opaque(len.saturating_sub(offset) as usize).min(CHUNK_BYTES);
     buffer.record::<Arguments>().offset = offset;
+    // So that long arguments leave room for the execs after them.
+    buffer.header().rank = if offset == 0 { rank::PROCESS } else { rank::CHANGE };
     buffer.set_len(size_of::<Arguments>());
     if chunk != 0 && buffer.push_user_bytes(start + offset, chunk) && buffer.send() { chunk as u32 } else { 0 }
 }
