@@ -1,15 +1,22 @@
 //! A disk that fills or fails, and readers that mean harm.
 
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
+use std::process::Stdio;
 
 use nix::fcntl::{FcntlArg, fcntl};
-use witness_tests::{Mount, Recorder, Rig, Run, assert_has, the, wait_until};
+use nix::sys::signal::Signal;
+use witness_tests::{Mount, Recorder, Rig, Run, Running, assert_has, the, wait_until};
 
 const OPENS: u64 = 3000;
 
 fn await_trouble(rig: &Rig) {
     wait_until("the recorder is in trouble", || rig.witness(&["status"]).finish().status.code() == Some(1));
+}
+
+fn limit_files(rig: &Rig, recorder: &Running, bytes: &str) {
+    rig.command("prlimit").args([format!("--fsize={bytes}:"), format!("--pid={}", recorder.pid())]).succeed();
 }
 
 /// Ordinary reads may be given up, so long as they are counted. Nothing else may be.
@@ -58,8 +65,7 @@ fn while_no_write_succeeds_events_are_kept_or_counted() {
     rig.plant_tree(OPENS as usize);
     let recorder = rig.watch();
     rig.mark("before");
-    let limit = |size| rig.command("prlimit").args([size, "--pid", &recorder.process.pid().to_string()]).succeed();
-    limit("--fsize=1:");
+    limit_files(&rig, &recorder.process, "1");
     work(&rig);
     await_trouble(&rig);
     assert_eq!(rig.verify().json()["intact"], true);
@@ -68,9 +74,38 @@ fn while_no_write_succeeds_events_are_kept_or_counted() {
     });
     // It is answered only once the events have been dealt with.
     rig.witness(&["checkpoint"]).finish().refuses(2, "recorder");
-    limit("--fsize=unlimited:");
+    limit_files(&rig, &recorder.process, "unlimited");
     wait_until("a new segment is written", || rig.witness(&["status"]).finish().status.success());
     is_accounted_for(&rig, recorder);
+}
+
+#[test]
+fn rules_that_come_while_the_disk_fails_get_only_what_they_judged() {
+    let (rig, names) = (Rig::default(), ["first", "second", "third"]);
+    let rule = |name| rig.file("rules", &format!("[findings.{name}]\nwhy = 'x'\nwhen = {{ path = 'made-*' }}"), 0o644);
+    rule(names[0]);
+    // No limit on files holds for a pipe.
+    let mut witnessd = rig.witnessd_here(&["--rules", "rules"]);
+    let mut process = witnessd.stderr(Stdio::piped()).start();
+    let mut said = BufReader::new(process.0.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut await_line = |part| assert!(said.any(|line| line.contains(part)));
+    await_line("witnessd: watching");
+    limit_files(&rig, &process, "1");
+    rig.shell(": > made-first");
+    await_trouble(&rig);
+    for name in &names[1..] {
+        rule(name);
+        process.signal(Signal::SIGHUP);
+        await_line("reloaded the rules");
+        rig.shell(&format!(": > made-{name}"));
+    }
+    limit_files(&rig, &process, "unlimited");
+    process.signal(Signal::SIGTERM);
+    assert!(process.wait().success());
+    for name in names {
+        assert_eq!(the(rig.events().on(rig.work(format!("made-{name}"))))["findings"][0], name);
+    }
+    assert_eq!(rig.witness(&["replay"]).finish().stdout.lines().next(), Some("identical"));
 }
 
 #[test]

@@ -6,11 +6,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::Address;
 use super::http::Endpoint;
+use crate::ledger::keys::SystemEntropy;
 use crate::ledger::{CALENDAR_SUFFIX, TIME_STAMP_SUFFIX};
 use crate::plumbing::read_within;
 use crate::receipt::anchor::calendar::{self, Proof};
 use crate::receipt::anchor::time_stamp::{self, Token};
-use crate::receipt::{Digest, Entropy, SystemEntropy};
+use crate::receipt::{Digest, Entropy};
 
 const MAX_ANSWER_BYTES: u64 = 32 << 10;
 

@@ -54,15 +54,6 @@ pub trait Entropy {
     }
 }
 
-/// The operating system's generator.
-pub struct SystemEntropy;
-
-impl Entropy for SystemEntropy {
-    fn fill(&mut self, bytes: &mut [u8]) {
-        getrandom::fill(bytes).expect("getrandom does not fail once the kernel has started");
-    }
-}
-
 /// RFC 8785, for any value. Receipts take a faster way, which tests hold against this one.
 pub fn canonical(value: &impl serde::Serialize) -> Vec<u8> {
     serde_json_canonicalizer::to_vec(value).expect("our values have string keys and finite numbers")

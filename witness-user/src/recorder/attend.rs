@@ -18,7 +18,8 @@ use super::scribe::Order;
 use super::wire::{Answer, receive, send};
 use super::{Recorder, Settings, Termination, block_on};
 use crate::event::{Event, Gap, GapCause, Label, Time};
-use crate::receipt::{Entropy, SegmentNumber, SystemEntropy};
+use crate::ledger::keys::SystemEntropy;
+use crate::receipt::{Entropy, SegmentNumber};
 use crate::sensor::cgroup::Cgroup;
 use crate::sensor::{Host, Scope, Sensor};
 

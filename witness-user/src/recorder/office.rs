@@ -14,13 +14,13 @@ use super::delivery::Source;
 use super::survey::{Since, Survey};
 use crate::event::{Label, Observation, Time};
 use crate::ledger::access::{self, LedgerDirectory};
-use crate::ledger::keys::{Keys, KeysLock, WriterKeys};
+use crate::ledger::keys::{Keys, KeysLock, SystemEntropy, WriterKeys};
 use crate::ledger::{CheckpointName, Ledger, ReadError, SegmentWriter};
 use crate::receipt::merkle::{Frontier, Root};
 use crate::receipt::seal::DataKey;
 use crate::receipt::{
     Chain, Checkpoint, Digest, Draft, End, Entropy, Entry, FORMAT, Grouper, Head, Privacy, SegmentNumber, Signers,
-    Start, Stop, SystemEntropy, Upkeep,
+    Start, Stop, Upkeep,
 };
 use crate::rules::Rules;
 use crate::sensor::Host;
@@ -66,8 +66,8 @@ pub struct OpenSegment {
 }
 
 impl OpenSegment {
-    pub fn is_due(&self, now: Time, rules: &Arc<Rules>) -> bool {
-        now >= self.expires || !Arc::ptr_eq(&self.rules, rules) || self.writer.bytes() >= MAX_SEGMENT_BYTES
+    pub fn is_due(&self, now: Time) -> bool {
+        now >= self.expires || self.writer.bytes() >= MAX_SEGMENT_BYTES
     }
 
     /// Receipts that have been signed, whether or not they were stored.

@@ -161,10 +161,11 @@ impl Scribe {
 
     fn record(&mut self, mut observations: Vec<Observation>, is_last: bool) {
         self.resume(is_last);
+        self.catch_up_with_rules();
         self.review_room();
-        let State::Writing(open) = &mut self.state else {
+        if matches!(self.state, State::Failed(_)) {
             return observations.into_iter().for_each(|observation| self.backlog.add(observation));
-        };
+        }
         let unwanted = observations.extract_if(.., |observation| !self.room.admits(observation));
         unwanted.for_each(|observation| self.backlog.give_up(&observation.event));
         observations.splice(..0, self.backlog.take_kept());
@@ -179,9 +180,26 @@ impl Scribe {
             observations.extend(gaps.into_iter().chain(self.backlog.take_braking(Time::now())));
         }
         self.office.board.lock().status.storage_fault = None;
-        if observations.is_empty() {
-            return;
+        self.commit(observations);
+    }
+
+    /// Each segment takes only what its own rules judged, or a replay would differ.
+    fn catch_up_with_rules(&mut self) {
+        while matches!(self.state, State::Writing(_)) && self.backlog.has_later_rules() {
+            let kept = self.backlog.take_kept();
+            self.commit(kept);
+            if matches!(self.state, State::Writing(_))
+                && let Some(rules) = self.backlog.take_next_rules()
+            {
+                self.office.rules = rules;
+                self.roll(Time::now());
+            }
         }
+    }
+
+    /// Only while a segment is being written.
+    fn commit(&mut self, observations: Vec<Observation>) {
+        let (State::Writing(open), [_, ..]) = (&mut self.state, &observations[..]) else { return };
         let drafts = open.drafts(observations);
         match self.office.store(open, &drafts) {
             Ok(()) if self.office.head_is_behind() => self.room.reserve.release(),
@@ -213,16 +231,13 @@ impl Scribe {
             return;
         }
         let since = Since::Continuing(failure.segment);
-        let started = match &self.stopping {
-            Some(lock) => self.office.start_segment(lock, Time::now(), since),
-            None => self.office.keys.lock().and_then(|lock| self.office.start_segment(&lock, Time::now(), since)),
-        };
-        match started {
+        match under_lock(&mut self.office, &self.stopping, |office, lock| {
+            office.start_segment(lock, Time::now(), since)
+        }) {
             Ok(open) => {
                 let (uncertain, length) = std::mem::take(&mut failure.uncertain);
                 if self.office.stored_length(failure.segment) < length {
-                    let later = self.backlog.take_kept();
-                    uncertain.into_iter().chain(later).for_each(|observation| self.backlog.add(observation));
+                    self.backlog.put_back(uncertain);
                 }
                 log::warn!("recording goes on in segment {}", open.number);
                 self.state = State::Writing(Box::new(open));
@@ -231,27 +246,32 @@ impl Scribe {
         }
     }
 
-    /// The old segment stays live until the new one is, so a reader never finds a moment with no writer.
     fn roll_if_due(&mut self) {
         let time = Time::now();
+        if self.stopping.is_none() && matches!(&self.state, State::Writing(open) if open.is_due(time)) {
+            self.roll(time);
+        }
+    }
+
+    /// The old segment stays live until the new one is, so a reader never finds a moment with no writer.
+    fn roll(&mut self, time: Time) {
         let State::Writing(open) = &mut self.state else { return };
-        if self.stopping.is_none() && open.is_due(time, &self.office.rules) {
-            let rolled = self.office.keys.lock().and_then(|lock| {
-                self.office.close(open, time, Stop::continued(), None)?;
-                self.office.start_segment(&lock, time, Since::Continuing(open.number))
-            });
-            match rolled {
-                Ok(next) => **open = next,
-                Err(error) => self.fail(error, Vec::new()),
-            }
+        let rolled = under_lock(&mut self.office, &self.stopping, |office, lock| {
+            office.close(open, time, Stop::continued(), None)?;
+            office.start_segment(lock, time, Since::Continuing(open.number))
+        });
+        match rolled {
+            Ok(next) => **open = next,
+            Err(error) => self.fail(error, Vec::new()),
         }
     }
 
     fn adopt(&mut self, rules: Arc<Rules>) {
-        self.office.rules = rules;
-        self.roll_if_due();
-        if let State::Writing(open) = &self.state {
-            log::info!("reloaded the rules, into segment {}", open.number);
+        self.backlog.add_rules(rules);
+        self.catch_up_with_rules();
+        match &self.state {
+            State::Writing(open) => log::info!("reloaded the rules, into segment {}", open.number),
+            State::Failed(_) => log::info!("reloaded the rules, which get their segment once one can be written"),
         }
     }
 
@@ -276,5 +296,17 @@ impl Scribe {
         }
         let State::Failed(failure) = self.state else { unreachable!("each turn of the loop ends in a failure") };
         Err(failure.error)
+    }
+}
+
+/// A recorder that is stopping holds the keys' lock already.
+fn under_lock<T>(
+    office: &mut Office,
+    held: &Option<KeysLock>,
+    work: impl FnOnce(&mut Office, &KeysLock) -> Result<T>,
+) -> Result<T> {
+    match held {
+        Some(lock) => work(office, lock),
+        None => office.keys.lock().and_then(|lock| work(office, &lock)),
     }
 }

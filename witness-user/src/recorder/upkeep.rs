@@ -13,12 +13,12 @@ use super::office::{Office, OpenSegment};
 use super::survey::Since;
 use crate::audit::{self, Provenance, Question};
 use crate::event::{Label, Period, Time};
-use crate::ledger::keys::{Keys, KeysLock};
+use crate::ledger::keys::{Keys, KeysLock, SystemEntropy};
 use crate::ledger::{CheckpointName, Ledger, ReadError};
 use crate::offsite::StoreAddress;
 use crate::plumbing::require_root;
 use crate::plumbing::sudo_user;
-use crate::receipt::{Act, Identity, KeyRotation, Pruned, SegmentNumber, Stop, SystemEntropy, Upkeep};
+use crate::receipt::{Act, Identity, KeyRotation, Pruned, SegmentNumber, Stop, Upkeep};
 use crate::rules::Rules;
 use crate::sensor::Host;
 

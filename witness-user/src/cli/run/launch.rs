@@ -16,7 +16,8 @@ use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::{geteuid, setsid};
 
 use crate::cli::config::with_shared_ceiling;
-use crate::receipt::{Entropy, SystemEntropy};
+use crate::ledger::keys::SystemEntropy;
+use crate::receipt::Entropy;
 use crate::recorder::attend::attend;
 
 pub const RECORDER_COMMAND: &str = "run-recorder";

@@ -21,11 +21,15 @@ const OTHER_KIND: &str = "it holds another kind of key, or a damaged one";
 const X25519_SECRET_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x6e\x04\x22\x04\x20";
 
 #[cfg(feature = "record")]
+mod entropy;
+#[cfg(feature = "record")]
 mod rotation;
 #[cfg(feature = "record")]
 mod scopes;
 #[cfg(feature = "record")]
 mod writer;
+#[cfg(feature = "record")]
+pub use entropy::SystemEntropy;
 #[cfg(feature = "record")]
 pub use writer::{KeysLock, WriterKeys};
 
