@@ -34,6 +34,8 @@ fn record(rig: &Rig, days: u32) {
         wait_until("the day has its segment", || rig.segment(day).exists());
         for _hour in 0..24 {
             rig.shell("cat /etc/os-release | wc; ls /etc");
+            // Its start is in no segment, however many are searched.
+            rig.command("sh").args(["-c", "echo 0 > $0/cgroup.procs; : < day"]).arg(rig.cgroup.path()).succeed();
             rig.witness(&["checkpoint"]).succeed();
         }
     }

@@ -1,6 +1,7 @@
 //! Finding one receipt, or one command, without decoding the rest.
 
 use std::collections::BTreeSet;
+use std::ops::Bound;
 
 use anyhow::Result;
 use memchr::memmem::Finder;
@@ -14,6 +15,8 @@ use crate::receipt::{Receipt, ReceiptId, SegmentNumber, Unverified};
 
 /// Events reach the ring nearly in the order of their times, so an exec is this close to where its time says.
 const ROWS_ASTRAY: usize = 3;
+/// How long before a segment's start its events may be.
+const EARLIEST_MICROSECONDS: i64 = 60_000_000;
 
 #[derive(Clone, Copy)]
 pub struct Located {
@@ -108,7 +111,7 @@ impl Reading {
     fn from(mut self, time: Time) -> Result<Self> {
         for (place, &segment) in self.segments.iter().enumerate() {
             let first = self.ledger.read(segment).and_then(|mut reader| first_reaching(&mut reader, time));
-            if let Some(first) = ReadError::unless_damaged(first)?.flatten() {
+            if let Some((first, _)) = ReadError::unless_damaged(first)?.flatten() {
                 self.segments.drain(..place);
                 self.first_receipts = [(segment, first)].into();
                 break;
@@ -125,23 +128,26 @@ impl Reading {
         }
         let execs = Filter { kinds: vec![Kind::Exec], ..Filter::default() };
         let _damage_is_told_by_the_reading = self.each_segment(|segment, reader| {
-            let during = |id: &&CommandId| (segment.started.0 - 60_000_000..=segment.ended.0).contains(&id.began.0);
-            for id in Vec::from_iter(missing.iter().filter(during).copied()) {
-                let mut next = if missing.contains(&id) { first_reaching(reader, id.began)? } else { None };
+            let mut searched = segment.started.plus(-EARLIEST_MICROSECONDS);
+            let first_after = |missing: &BTreeSet<CommandId>, began| {
+                let later = (Bound::Excluded(CommandId { began, pid: u32::MAX }), Bound::Unbounded);
+                missing.range(later).next().map(|id| id.began).filter(|began| *began <= segment.ended)
+            };
+            while let Some(began) = first_after(&missing, searched) {
+                let Some((first, reached)) = first_reaching(reader, began)? else { break };
+                // All that began by then lead to the same rows.
+                let (mut next, before) = (Some(first), std::mem::replace(&mut searched, reached.max(began)));
                 for _ in 0..ROWS_ASTRAY {
-                    let Some(sequence) = next.filter(|_| missing.contains(&id)) else { break };
-                    let row = reader.row_of(sequence)?;
-                    next = row
-                        .index
-                        .last_sequence
-                        .checked_add(1)
-                        .filter(|next| reader.length().is_ok_and(|all| *next <= all));
+                    let is_sought = first_after(&missing, before).is_some_and(|began| began <= searched);
+                    let Some(sequence) = next.filter(|_| is_sought) else { break };
+                    let (row, length) = (reader.row_of(sequence)?, reader.length()?);
+                    next = row.index.last_sequence.checked_add(1).filter(|next| *next <= length);
                     let page = Page::of(segment, &row, &execs)?;
                     for recorded in page.events_such(|recorded| recorded.event.begins_command()) {
                         if let (Some(actor), Detail::Exec(exec)) = (&recorded.event.actor, &recorded.event.detail)
                             && missing.remove(&actor.command)
                         {
-                            let command = commands.entry(actor.command, id.began);
+                            let command = commands.entry(actor.command, began);
                             (command.opening, command.is_whole) = (Some(Started::of(recorded, actor, exec)), false);
                         }
                     }
@@ -161,18 +167,16 @@ fn located(receipt: &Receipt, segment: SegmentNumber, digits: &str) -> Option<Lo
     })
 }
 
-/// A receipt in the first row with anything from this time on.
-fn first_reaching(reader: &mut SegmentReader, time: Time) -> Result<Option<u64>, ReadError> {
+/// A receipt in the first row with anything from this time on, and the latest time up to that row's end.
+fn first_reaching(reader: &mut SegmentReader, time: Time) -> Result<Option<(u64, Time)>, ReadError> {
     let (mut low, mut high, mut first) = (1, reader.length()?.saturating_add(1), None);
     let mut next = high - 1;
     while low < high {
         let row = reader.indices_before(next + 1, 1)?.pop();
-        let reaches = |period: Period| period.until >= time;
-        match row {
-            Some(row) if row.totals()?.period.is_some_and(reaches) => {
-                (high, first) = (row.last_sequence, Some(row.first_sequence))
-            }
-            _ => low = next + 1,
+        let period = row.as_ref().map(|row| row.totals()).transpose()?.and_then(|totals| totals.period);
+        match row.zip(period).filter(|(_, period)| period.until >= time) {
+            Some((row, period)) => (high, first) = (row.last_sequence, Some((row.first_sequence, period.until))),
+            None => low = next + 1,
         }
         next = low.midpoint(high);
     }
