@@ -125,3 +125,11 @@ impl Hooks {
         self.log.iter_mut().for_each(load::Logger::flush);
     }
 }
+
+impl Drop for Hooks {
+    /// The kernel waits out a grace period, some 50 ms, for each program that is detached before its spare.
+    fn drop(&mut self) {
+        let spare = [Descriptors::LINK, SPARE].concat();
+        self.descriptors.0.retain(|name, _| !name.starts_with(&spare));
+    }
+}
