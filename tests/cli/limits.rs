@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, symlink};
 use std::os::unix::net::UnixStream;
 
 use serde_json::json;
-use witness_tests::{Puppet, Rig, Run, Server, assert_has, binary};
+use witness_tests::{Puppet, Rig, Run, Server, assert_has, binary, bucket_variables};
 
 use crate::forgery::{edit, edit_exec, sql};
 use crate::released::rig_of;
@@ -27,10 +27,7 @@ impl Trial {
         let mut capped = rig.command("timeout");
         capped.args([&(6 * self.cpu_seconds).to_string(), "prlimit", &format!("--cpu={}", self.cpu_seconds)]);
         capped.args(["--as=4000000000", "time", "--quiet", "--format=%M", "--output=peak"]);
-        if let Some(bucket) = &self.bucket {
-            capped.envs(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"].map(|name| (name, "any")));
-            capped.env("AWS_ENDPOINT", bucket.url()).env("AWS_ALLOW_HTTP", "true");
-        }
+        capped.envs(self.bucket.iter().flat_map(|bucket| bucket_variables(&bucket.url(), "any", "any")));
         let ended = capped.arg(binary("witness")).args(arguments).finish().exits(code);
         assert_has(&[ended.stdout, ended.stderr].concat(), cause);
         let peak: u64 = fs::read_to_string(rig.work("peak")).unwrap().trim().parse().unwrap();
@@ -276,6 +273,9 @@ fn a_bucket_whose_listing_never_ends() {
     let bucket = bucket_listing(1000, "tsr", 1, "<NextContinuationToken>more</NextContinuationToken>");
     let trial = Trial { cpu_seconds: 30, kilobytes: 500_000, bucket };
     trial.refuses(&Rig::default(), &["verify", HOST_IN_BUCKET], 2, "more than 2000000 objects");
+    let more = "<ListBucketResult><NextContinuationToken>more</NextContinuationToken></ListBucketResult>";
+    let trial = Trial { bucket: Some(Server::saying(more)), ..trial };
+    trial.refuses(&Rig::default(), &["verify", "s3://bucket"], 2, "its list of hosts took more than 15 s");
 }
 
 #[test]

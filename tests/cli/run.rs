@@ -107,15 +107,7 @@ fn under_sudo_the_command_runs_as_the_user_who_typed_it() {
 
 /// All that a client needs to use a server of the test's own as its bucket.
 fn bucket_variables(prefix: &str, server: &Server, secret: &str) -> [(String, String); 5] {
-    let url = server.url();
-    [
-        ("ACCESS_KEY_ID", "id"),
-        ("SECRET_ACCESS_KEY", secret),
-        ("REGION", "here"),
-        ("ENDPOINT", &url),
-        ("ALLOW_HTTP", "true"),
-    ]
-    .map(|(name, value)| (format!("{prefix}AWS_{name}"), value.to_owned()))
+    witness_tests::bucket_variables(&server.url(), "id", secret).map(|(name, value)| (format!("{prefix}{name}"), value))
 }
 
 #[test]

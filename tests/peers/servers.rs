@@ -225,7 +225,6 @@ impl Bucket {
     const NAME: &str = "anchors";
     const KEY: &str = "witness-test";
     const SECRET: &str = "witness-test-secret";
-    const REGION: &str = "us-east-1";
 
     pub fn start(rig: &Rig) -> Self {
         let (s3, filer) = (Port::claim(), Port::claim());
@@ -260,13 +259,7 @@ impl Bucket {
 
     /// The environment that a client needs.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
-        vec![
-            ("AWS_ACCESS_KEY_ID", Self::KEY.to_owned()),
-            ("AWS_SECRET_ACCESS_KEY", Self::SECRET.to_owned()),
-            ("AWS_REGION", Self::REGION.to_owned()),
-            ("AWS_ENDPOINT", self.gateway.url()),
-            ("AWS_ALLOW_HTTP", "true".to_owned()),
-        ]
+        witness_tests::bucket_variables(&self.gateway.url(), Self::KEY, Self::SECRET).into()
     }
 
     pub fn stop(&mut self) {
@@ -292,7 +285,7 @@ impl Bucket {
     fn request(&mut self, options: &[&str], path: &str) {
         let mut curl = Command::new("curl");
         curl.args(["--disable", "--fail", "--noproxy", "*", "--max-time", "60"]);
-        curl.args(["--aws-sigv4", &format!("aws:amz:{}:s3", Self::REGION)]);
+        curl.args(["--aws-sigv4", &format!("aws:amz:{}:s3", witness_tests::BUCKET_REGION)]);
         curl.args(["--user", &format!("{}:{}", Self::KEY, Self::SECRET)]);
         curl.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
         curl.args(options).arg(format!("{}/{}{path}", self.gateway.url(), Self::NAME));

@@ -19,7 +19,7 @@ pub use namespace::{Mount, own_network};
 pub use process::{Finished, Recorder, Run, Running};
 pub use puppet::{Puppet, frame, now};
 pub use rig::{Rig, STRANGER, as_user};
-pub use server::Server;
+pub use server::{BUCKET_REGION, Server, bucket_variables};
 
 /// Long enough for an emulated machine. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(180);

@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use tiny_http::{Header, Response};
 
+pub const BUCKET_REGION: &str = "us-east-1";
+
 pub struct Server {
     server: Arc<tiny_http::Server>,
     accepted: Arc<Mutex<Vec<String>>>,
@@ -45,6 +47,18 @@ impl Server {
     pub fn accepted(&self) -> Vec<String> {
         self.accepted.lock().unwrap().clone()
     }
+}
+
+/// The environment of a client of the S3 server at `url`.
+pub fn bucket_variables(url: &str, key: &str, secret: &str) -> [(&'static str, String); 5] {
+    [
+        ("AWS_ACCESS_KEY_ID", key),
+        ("AWS_SECRET_ACCESS_KEY", secret),
+        ("AWS_REGION", BUCKET_REGION),
+        ("AWS_ENDPOINT", url),
+        ("AWS_ALLOW_HTTP", "true"),
+    ]
+    .map(|(name, value)| (name, value.to_owned()))
 }
 
 impl Drop for Server {

@@ -31,6 +31,8 @@ const FETCHES_AT_ONCE: usize = 16;
 const MAX_OBJECT_BYTES: u64 = 1 << 30;
 /// A server could list objects for ever. Hourly checkpoints with three tokens each reach this in half a century.
 const MAX_OBJECTS: usize = 2_000_000;
+/// That listing is not a stream, so only time can end it. One request brings a thousand hosts.
+const LONGEST_LIST_OF_HOSTS: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum Service {
@@ -188,7 +190,12 @@ impl Store {
     }
 
     pub fn hosts(&self) -> Result<Vec<String>> {
-        let listing = self.runtime.block_on(self.objects.list_with_delimiter(None))?;
+        let listing =
+            async { tokio::time::timeout(LONGEST_LIST_OF_HOSTS, self.objects.list_with_delimiter(None)).await };
+        let Ok(listing) = self.runtime.block_on(listing) else {
+            bail!("its list of hosts took more than {} s: name one HOST", LONGEST_LIST_OF_HOSTS.as_secs());
+        };
+        let listing = listing?;
         let names = listing.common_prefixes.iter().filter_map(|prefix| prefix.filename());
         Ok(names.filter(|name| Archive::is_host(name)).map(str::to_owned).collect())
     }
