@@ -91,8 +91,8 @@ impl Workshop {
                 self.files,
             ),
             workload("exec loop", ":", &format!("actor exec-loop /bin/true {EXECS}"), 9, 3 * EXECS),
-            workload("C build", "rm -f c/*.o", "make -j2 -C c", 3, 2000),
-            workload("cargo build", "rm -rf crate/target", "cd crate; cargo build -q --offline", 3, 1000),
+            workload("C build", "rm -f c/*.o", "make -j2 -C c", 9, 2000),
+            workload("cargo build", "rm -rf crate/target", "cd crate; cargo build -q --offline", 9, 1000),
         ]
     }
 
