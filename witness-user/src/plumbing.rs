@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+#[cfg(feature = "record")]
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
@@ -92,4 +94,12 @@ fn sudo_id(variable: &str) -> Option<u32> {
 #[cfg(feature = "record")]
 pub fn uid_of(user: &str) -> Option<u32> {
     user.parse().ok().or_else(|| Some(nix::unistd::User::from_name(user).ok()??.uid.as_raw()))
+}
+
+/// Ends once the listener has been shut down.
+#[cfg(feature = "record")]
+pub fn clients(listener: &UnixListener) -> impl Iterator<Item = UnixStream> {
+    let is_open = |client: &io::Result<_>| !client.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidInput);
+    let wait = |_out_of_descriptors: &io::Error| std::thread::sleep(std::time::Duration::from_millis(100));
+    listener.incoming().take_while(is_open).filter_map(move |client| client.inspect_err(wait).ok())
 }

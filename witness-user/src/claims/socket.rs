@@ -59,14 +59,10 @@ impl Socket {
         let door = Arc::new(Door { inbox, turns: Mutex::default(), complained: Mutex::default() });
         let serve = move || {
             super::give_way();
-            for client in listener.incoming() {
+            for client in crate::plumbing::clients(&listener) {
                 let entered = door.clone();
-                match client.map(|client| seats.serve(client, move |client| entered.admit(client))) {
-                    Ok(Ok(())) => {}
-                    Ok(Err(client)) => door.turn_away(&client),
-                    // It has been shut down.
-                    Err(error) if error.kind() == io::ErrorKind::InvalidInput => break,
-                    Err(_out_of_descriptors) => std::thread::sleep(Duration::from_millis(100)),
+                if let Err(client) = seats.serve(client, move |client| entered.admit(client)) {
+                    door.turn_away(&client);
                 }
             }
             seats.clear();

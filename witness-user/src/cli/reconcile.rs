@@ -58,9 +58,9 @@ fn transcript(path: &Path) -> Result<Transcript> {
 impl Reconcile {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
         let named = self.transcript.iter().map(|path| transcript(path)).collect::<Result<Vec<_>>>()?;
-        let (period, mut reading) = (self.extent.times.period()?, places.reading(self.reveal)?);
+        let mut reading = places.reading(self.reveal)?;
         reading.filter = self.extent.filter(&reading)?;
-        let progress = Progress::of(&reading.ledger);
+        let (period, progress) = (reading.filter.period, Progress::of(&reading.ledger));
         let (all, headline) = rayon::join(|| reading.reconcile(&named), || Headline::quick(places.question(period)));
         drop(progress);
         let all = all?;

@@ -37,9 +37,9 @@ pub struct Report {
 
 impl Report {
     pub fn run(self, places: &Places) -> Result<ExitCode> {
-        let (period, mut reading) = (self.extent.times.period()?, places.reading(self.reveal)?);
+        let mut reading = places.reading(self.reveal)?;
         reading.filter = self.extent.filter(&reading)?;
-        let progress = Progress::of(&reading.ledger);
+        let (period, progress) = (reading.filter.period, Progress::of(&reading.ledger));
         let (story, verdict) = (reading.tell(Depth::Whole)?, audit::verify(&places.question(period)?)?);
         let teller = Teller::of(&story.overview, period, self.reveal);
         let page = Page::of(&story, &verdict, &reading.filter, &teller, places);

@@ -78,7 +78,7 @@ impl<'a> View<'a> {
 
     fn write_commands(&self, output: &mut impl Write, room: usize) -> Result<()> {
         let (Self { filter, story, teller, .. }, commands) = (self, self.story.listed());
-        let detail = match self.length {
+        let fullness = match self.length {
             Length::Everything => Some(Fullness::EVERYTHING),
             Length::Commands => None,
             // The question was about files, so each is named.
@@ -92,23 +92,23 @@ impl<'a> View<'a> {
             }
             Length::Brief => (!filter.takes_whole_commands()).then_some(Fullness::FOLDED),
         };
-        let Some(detail) = detail else {
+        let Some(fullness) = fullness else {
             writeln!(output)?;
             return match self.length {
                 Length::Commands => brief::write_all(output, &commands, teller),
                 _ => brief::write_latest(output, story, room, teller),
             };
         };
-        let is_shown = |it: &&&Command| detail.routine || !filter.takes_whole_commands() || !it.is_launcher();
+        let is_shown = |it: &&&Command| fullness.routine || !filter.takes_whole_commands() || !it.is_launcher();
         let draw = |command: &&Command| {
             let mut drawn = vec![b'\n'];
-            tree::write(&mut drawn, command, |index| command.programs[index].wanted, detail, teller).map(|()| drawn)
+            tree::write(&mut drawn, command, |index| command.programs[index].wanted, fullness, teller).map(|()| drawn)
         };
         for commands in commands.chunks(TREES_AT_ONCE) {
             let trees = commands.par_iter().filter(is_shown).map(draw).collect::<Result<Vec<_>>>()?;
             trees.iter().try_for_each(|tree| output.write_all(tree))?;
         }
-        if !detail.routine && !commands.is_empty() {
+        if !fullness.routine && !commands.is_empty() {
             writeln!(
                 output,
                 "\n{DIM}Routine paths are counted and large trees are folded: `witness log --all` has every file.{DIM:#}"
@@ -129,9 +129,9 @@ impl<'a> View<'a> {
                 !contacts.is_empty()
             }
             Subject::Changes => {
-                let detail = if is_all { Fullness::EVERYTHING } else { Fullness::FOLDED };
+                let fullness = if is_all { Fullness::EVERYTHING } else { Fullness::FOLDED };
                 let mut write =
-                    |any, command: &&_| anyhow::Ok(any | tree::write_flat(output, command, detail, teller)?);
+                    |any, command: &&_| anyhow::Ok(any | tree::write_flat(output, command, fullness, teller)?);
                 story.listed().iter().try_fold(false, &mut write)?
             }
             _ => findings::write(output, story, if is_all { Room::ENDLESS } else { Room::MUCH }, teller)?,

@@ -164,17 +164,15 @@ impl Sensor {
                 }
                 Decoded::Observation(mut observation) => {
                     if let Event { time, actor: Some(actor), detail: Detail::Call(call), .. } = &mut observation.event {
-                        if HandOffs::may_concern(call) {
-                            let mut occasion = Occasion {
-                                actor: actor.clone(),
-                                time: *time,
-                                lane,
-                                scopes,
-                                tables,
-                                events: &mut events,
-                            };
-                            self.hand_offs.notice(call, &mut occasion)?;
-                        }
+                        let (time, tables, events) = (*time, &mut *tables, &mut events);
+                        self.hand_offs.notice(call, || Occasion {
+                            actor: actor.clone(),
+                            time,
+                            lane,
+                            scopes,
+                            tables,
+                            events,
+                        })?;
                         self.callers.note(call, actor);
                         self.note_move(call, actor.process.pid, lane);
                     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::page::Opener;
-use super::{Filter, Page, Segment, Visit};
+use super::{Page, Reading, Segment, Visit};
 use crate::audit::Ending;
 use crate::event::Time;
 use crate::ledger::bundle::{Item, Line, Reader};
@@ -13,9 +13,13 @@ use crate::receipt::{Receipt, Unverified};
 
 pub(super) fn visit(
     path: &Path,
-    filter: &Filter,
+    Reading { filter, after, .. }: &Reading,
     mut visitor: impl FnMut(Visit) -> Result<(), ReadError>,
 ) -> Result<(), ReadError> {
+    let mut visitor = |visit: Visit| {
+        let (Visit::Begin(segment) | Visit::Page(&Page { segment, .. }) | Visit::End(segment)) = visit;
+        if after.has_finished(segment.number) { Ok(()) } else { visitor(visit) }
+    };
     let mut ends = BTreeMap::new();
     each_batch(path, |items| {
         let last = claimed(&items[items.len() - 1])?;

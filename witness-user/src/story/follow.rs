@@ -5,20 +5,16 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Reading, Visit};
-use crate::receipt::SegmentNumber;
 
 /// Opening a live segment takes time, so commits that come in a rush are read together.
 const PAUSE: Duration = Duration::from_millis(100);
 
 impl Reading {
     /// Visits what is there, then each addition, and returns only on damage or an error. A live segment is begun and ended
-    /// each time. Segments after `highest` are new.
-    pub fn follow(
-        mut self,
-        mut highest: Option<SegmentNumber>,
-        mut visitor: impl FnMut(Visit) -> Result<()>,
-    ) -> Result<Option<anyhow::Error>> {
+    /// each time.
+    pub fn follow(mut self, mut visitor: impl FnMut(Visit) -> Result<()>) -> Result<Option<anyhow::Error>> {
         let changes = changes_in(self.ledger.directory())?;
+        let mut highest = self.segments.last().copied();
         loop {
             let newer = self.ledger.existing_segments()?.into_iter().filter(|segment| Some(*segment) > highest);
             self.segments.extend(newer);

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 
 use super::page::Opener;
-use super::{Filter, Page, Withheld};
+use super::{Cursor, Filter, Page, Withheld};
 use crate::audit::Ending;
 use crate::event::{Label, Time};
 use crate::ledger::foreign::FileKind;
@@ -29,6 +29,8 @@ pub struct Reading {
     pub secret: Option<DisclosureSecret>,
     /// Where to begin in a segment, if not at its first receipt.
     pub first_receipts: BTreeMap<SegmentNumber, u64>,
+    /// The segments that it has finished are passed over.
+    pub after: Cursor,
 }
 
 /// What a segment's two ends say.
@@ -70,6 +72,7 @@ impl Reading {
             filter: Filter::default(),
             secret: None,
             first_receipts: BTreeMap::new(),
+            after: Cursor::default(),
         })
     }
 
@@ -119,7 +122,7 @@ impl Reading {
             Ok(())
         };
         if let Some(path) = self.bundle() {
-            return match super::bundle::visit(path, &self.filter, visitor) {
+            return match super::bundle::visit(path, self, visitor) {
                 Err(ReadError::Unreadable(error)) => Err(error),
                 visited => Ok(visited.err().map(|damaged| damaged.in_file(path))),
             };
@@ -156,7 +159,7 @@ impl Reading {
         mut take: impl FnMut(&Segment, &mut SegmentReader) -> Result<(), ReadError>,
     ) -> Result<Option<anyhow::Error>> {
         let mut damage = if self.is_bundle { None } else { self.ledger.first_hole()? };
-        for &number in &self.segments {
+        for &number in self.segments.iter().filter(|number| !self.after.has_finished(**number)) {
             match self
                 .ledger
                 .read(number)

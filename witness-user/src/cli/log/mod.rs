@@ -211,14 +211,9 @@ impl Log {
         places: &Places,
     ) -> Result<Damage> {
         let (mut cursor, filter) = (self.after.clone().unwrap_or_default(), reading.filter.clone());
-        let newest = reading.segments.last().copied();
-        reading.segments.retain(|segment| !cursor.has_finished(*segment));
-        let after = cursor.clone();
+        reading.after = cursor.clone();
         let visitor = |visit: Visit| {
             match visit {
-                // A bundle is read from its start.
-                Visit::Begin(segment) if after.has_finished(segment.number) => {}
-                Visit::Page(page) if after.has_finished(page.segment.number) => {}
                 Visit::Begin(segment) => cursor.begin(segment.number),
                 Visit::Page(page) => {
                     for recorded in page.events() {
@@ -235,15 +230,14 @@ impl Log {
             }
             Ok(())
         };
-        if self.follow { reading.follow(newest, visitor) } else { reading.visit(visitor) }
+        if self.follow { reading.follow(visitor) } else { reading.visit(visitor) }
     }
 
     fn live_lines(&self, output: &mut Output, reading: Reading, teller: &Teller, places: &Places) -> Result<Damage> {
         let filter = reading.filter.clone();
         let mut live = Live::new(&filter, teller, self.all);
         terminal::say("witness", "following the ledger, without checking its signatures; Ctrl-C ends this");
-        let newest = reading.segments.last().copied();
-        reading.follow(newest, |visit| match visit {
+        reading.follow(|visit| match visit {
             Visit::Page(page) => (page.for_story(&filter).into_iter())
                 .try_for_each(|(recorded, passes)| live.take(output, recorded, passes)),
             _ => Ok(output.flush().map(|()| teller.discloser.explain(places))?),

@@ -59,14 +59,14 @@ pub struct Touches<'a> {
 
 impl<'a> Touches<'a> {
     /// With all the programs taken together.
-    pub fn of(programs: &'a [Program], detail: Fullness) -> Self {
+    pub fn of(programs: &'a [Program], fullness: Fullness) -> Self {
         let (mut touches, mut calls) = (Self { lines: Vec::new(), routine: 0 }, BTreeMap::<_, BTreeSet<_>>::new());
         let mut files = BTreeMap::<&Touch, Vec<&Text>>::new();
         for program in programs {
             let role = program.actor.role;
             let mut is_listed = |is_routine: bool| {
-                touches.routine += u64::from(is_routine && !detail.routine);
-                detail.routine || !is_routine
+                touches.routine += u64::from(is_routine && !fullness.routine);
+                fullness.routine || !is_routine
             };
             for (key @ (_, call), seen) in &program.other_calls {
                 if is_listed(seen.findings.is_empty() && is_routine_call(call, role)) {
@@ -80,9 +80,10 @@ impl<'a> Touches<'a> {
         }
         let calls = Vec::from_iter(calls);
         for alike in calls.chunk_by(|((one, (class, _)), _), ((other, (next, _)), _)| (one, class) == (other, next)) {
-            for (place, ((_, (class, call)), findings)) in alike.iter().enumerate().take(detail.lines.saturating_add(1))
+            for (place, ((_, (class, call)), findings)) in
+                alike.iter().enumerate().take(fullness.lines.saturating_add(1))
             {
-                let is_listed = place < detail.lines || alike.len() == place + 1;
+                let is_listed = place < fullness.lines || alike.len() == place + 1;
                 touches.lines.push(Line {
                     verb: calls::verb(call),
                     class: *class,
@@ -96,7 +97,7 @@ impl<'a> Touches<'a> {
         for (Touch { findings, error, class }, mut paths) in files {
             paths.sort();
             paths.dedup();
-            touches.lines.extend(fold(paths, detail.lines).into_iter().map(|Folded { place, paths }| Line {
+            touches.lines.extend(fold(paths, fullness.lines).into_iter().map(|Folded { place, paths }| Line {
                 verb: if *class == Class::Launch { "exec" } else { class.word() },
                 class: *class,
                 error: error.as_ref(),

@@ -48,14 +48,14 @@ pub fn write(
     output: &mut impl Write,
     command: &Command,
     is_wanted: impl Fn(usize) -> bool,
-    detail: Fullness,
+    fullness: Fullness,
     teller: &Teller,
 ) -> Result<()> {
     if let Some(call) = command.cause() {
         call.request.iter().try_for_each(|request| writeln!(output, "{}", claims::request_line(request, teller)))?;
         writeln!(output, "{}", claims::call_line(call, teller))?;
     }
-    writeln!(output, "{}", teller.heading(command, detail.argument_bytes))?;
+    writeln!(output, "{}", teller.heading(command, fullness.argument_bytes))?;
     let (mut guides, indent) = (Vec::new(), teller.indent());
     for Node { index, depth, is_last, has_children } in nodes(command, is_wanted) {
         let program = &command.programs[index];
@@ -63,7 +63,7 @@ pub fn write(
         let id = program.started.as_ref().map_or_else(String::new, |started| started.receipt.short().to_string());
         let findings = program.started.iter().filter(|it| !it.findings.is_empty()).map(|it| joined(&it.findings));
         let findings: String = findings.map(|names| format!("{BAD}[{names}]{BAD:#}  ")).collect();
-        let (branch, line) = (if is_last { "└─ " } else { "├─ " }, line(command, program, detail, teller));
+        let (branch, line) = (if is_last { "└─ " } else { "├─ " }, line(command, program, fullness, teller));
         if let Some(call) = program.cause.as_ref().filter(|_| index > 0) {
             let (margin, guides) = (claims::margin(call.time, call.receipt, teller), guides.concat());
             writeln!(output, "{margin}{DIM}{guides}│  {DIM:#}{}", claims::call_words(call))?;
@@ -73,24 +73,24 @@ pub fn write(
         guides.push(if is_last { "   " } else { "│  " });
         let margin = format!("{indent}{DIM}{}{}{DIM:#}", guides.concat(), if has_children { "│  " } else { "   " });
         writeln!(output, "{margin}{DIM}{}{DIM:#}", circumstances(command, program))?;
-        let touches = Touches::of(std::slice::from_ref(program), detail);
+        let touches = Touches::of(std::slice::from_ref(program), fullness);
         touches.shown().try_for_each(|line| writeln!(output, "{margin}{line}"))?;
     }
     Ok(())
 }
 
 /// A shell that only carries the command is not spelt out again, unless everything is.
-pub fn line(command: &Command, program: &Program, detail: Fullness, teller: &Teller) -> String {
+pub fn line(command: &Command, program: &Program, fullness: Fullness, teller: &Teller) -> String {
     let Some(started) = &program.started else { return Teller::file(program) };
     let script = |started| teller.discloser.script(started, usize::MAX);
-    let is_carrier = detail != Fullness::EVERYTHING
+    let is_carrier = fullness != Fullness::EVERYTHING
         && program.actor.process.pid == command.id.pid
         && script(started).is_some_and(|own| Some(own) == command.opening.as_deref().and_then(script));
     if is_carrier {
         return program.actor.name().to_string();
     }
     let file = || started.exec.script.as_ref().unwrap_or(&started.exec.path).to_string();
-    teller.discloser.exact(started, detail.argument_bytes).unwrap_or_else(file)
+    teller.discloser.exact(started, fullness.argument_bytes).unwrap_or_else(file)
 }
 
 /// Names the resolved program, since the first argument can claim to be anything.
@@ -123,9 +123,9 @@ pub fn circumstances(command: &Command, program: &Program) -> String {
 }
 
 /// A command's heading, and what all its programs touched.
-pub fn write_flat(output: &mut impl Write, command: &Command, detail: Fullness, teller: &Teller) -> Result<bool> {
-    let (touches, indent) = (Touches::of(&command.programs, detail), teller.indent());
-    let is_shown = !touches.lines.is_empty() && (detail.routine || !command.is_housekeeping());
+pub fn write_flat(output: &mut impl Write, command: &Command, fullness: Fullness, teller: &Teller) -> Result<bool> {
+    let (touches, indent) = (Touches::of(&command.programs, fullness), teller.indent());
+    let is_shown = !touches.lines.is_empty() && (fullness.routine || !command.is_housekeeping());
     if is_shown {
         writeln!(output, "{}", teller.heading(command, super::brief::TITLE_BYTES))?;
         touches.lines.iter().try_for_each(|line| writeln!(output, "{indent}{line}"))?;

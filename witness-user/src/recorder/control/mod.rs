@@ -127,12 +127,7 @@ impl Control {
         };
         let serve = move || {
             crate::plumbing::lower_priority(0);
-            for client in listener.incoming() {
-                match client {
-                    Ok(client) => drop(answer(client)),
-                    Err(_out_of_descriptors) => std::thread::sleep(Duration::from_millis(100)),
-                }
-            }
+            crate::plumbing::clients(&listener).for_each(|client| drop(answer(client)));
         };
         Ok(std::thread::Builder::new().name("control".into()).spawn(serve).map(drop)?)
     }

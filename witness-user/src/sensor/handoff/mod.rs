@@ -54,14 +54,15 @@ impl HandOffs {
         Self { followed, streams: HashMap::default(), declared: LruCache::new(MOST_RECEIVERS) }
     }
 
-    /// Whether a call can be one that [`Self::notice`] acts on. Most are reads.
-    pub fn may_concern(call: &Call) -> bool {
-        intent::written(call).is_some() || call.operation.endpoint().is_some()
-    }
-
-    pub fn notice(&mut self, call: &Call, occasion: &mut Occasion) -> Result<()> {
+    /// Most calls are reads, for which no occasion is made.
+    pub fn notice<'a>(&mut self, call: &Call, occasion: impl FnOnce() -> Occasion<'a>) -> Result<()> {
         let written = intent::written(call);
-        if let Some(receiver) = written.as_deref().map_or_else(|| intent::receiver(call), intent::reader_of) {
+        let receiver = written.as_deref().map_or_else(|| intent::receiver(call), intent::reader_of);
+        if written.is_none() && receiver.is_none() {
+            return Ok(());
+        }
+        let occasion = &mut occasion();
+        if let Some(receiver) = receiver {
             self.declare(receiver, occasion);
         }
         match written.and_then(|path| Unit::of_file(&path, occasion.actor.uid, home_of)) {

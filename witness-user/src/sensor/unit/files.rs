@@ -142,8 +142,9 @@ fn homes() -> BTreeSet<(u32, PathBuf)> {
     let passwd = String::from_utf8_lossy(&passwd);
     let uids = (passwd.lines().filter_map(|line| line.split(':').nth(2).map(str::to_owned)))
         .chain(files_in(Path::new("/run/user")).map(|(name, _)| name))
-        .chain(std::env::var("SUDO_UID"));
-    let users = uids.filter_map(|uid| User::from_uid(Uid::from_raw(uid.parse().ok()?)).ok()?);
+        .filter_map(|uid| uid.parse().ok())
+        .chain(crate::plumbing::sudo_user());
+    let users = uids.filter_map(|uid| User::from_uid(Uid::from_raw(uid)).ok()?);
     users.map(|user| (user.uid.as_raw(), user.dir)).collect()
 }
 
