@@ -76,13 +76,19 @@ fn while_no_write_succeeds_events_are_kept_or_counted() {
     rig.witness(&["checkpoint"]).finish().refuses(2, "recorder");
     limit_files(&rig, &recorder.process, "unlimited");
     wait_until("a new segment is written", || rig.witness(&["status"]).finish().status.success());
+    let starts = rig.log(&["--receipts", "--action", "local.witness.segment.start"]);
+    let unstored_from = starts[1]["issuer"]["runtime"]["witness"]["start"]["unstored_from"].as_str().unwrap();
+    assert!(Some(unstored_from) <= the(rig.events().on(rig.work("during")))["time"].as_str());
     is_accounted_for(&rig, recorder);
 }
 
 #[test]
 fn rules_that_come_while_the_disk_fails_get_only_what_they_judged() {
+    const REMEMBERS: &str = "[findings.many]\nwhy = 'x'\ncount = 3\nwhen = { on = 'read', path = 'plain-*' }\n";
     let (rig, names) = (Rig::default(), ["first", "second", "third"]);
-    let rule = |name| rig.file("rules", &format!("[findings.{name}]\nwhy = 'x'\nwhen = {{ path = 'made-*' }}"), 0o644);
+    let rule = |name| {
+        rig.file("rules", &format!("{REMEMBERS}[findings.{name}]\nwhy = 'x'\nwhen = {{ path = 'made-*' }}"), 0o644)
+    };
     rule(names[0]);
     // No limit on files holds for a pipe.
     let mut witnessd = rig.witnessd_here(&["--rules", "rules"]);
@@ -93,6 +99,9 @@ fn rules_that_come_while_the_disk_fails_get_only_what_they_judged() {
     limit_files(&rig, &process, "1");
     rig.shell(": > made-first");
     await_trouble(&rig);
+    // Two of these reads are given up, and the third is kept for its finding.
+    (1..=3).for_each(|number| drop(rig.file(&format!("plain-{number}"), "", 0o644)));
+    rig.shell("cat plain-1 plain-2 plain-3");
     for name in &names[1..] {
         rule(name);
         process.signal(Signal::SIGHUP);
@@ -105,7 +114,8 @@ fn rules_that_come_while_the_disk_fails_get_only_what_they_judged() {
     for name in names {
         assert_eq!(the(rig.events().on(rig.work(format!("made-{name}"))))["findings"][0], name);
     }
-    assert_eq!(rig.witness(&["replay"]).finish().stdout.lines().next(), Some("identical"));
+    the(rig.events().found("many"));
+    rig.witness(&["replay"]).finish().exits(3);
 }
 
 #[test]

@@ -152,6 +152,7 @@ pub fn signed_chain(observations: Vec<Observation>) -> Vec<Entry> {
         recorder: segment,
         scopes: vec![label.clone()],
         segment,
+        unstored_from: Some(Time(0)),
         unwatched: vec![Unwatched { from: Time(0), scope: label.clone(), until: Time(1) }],
         version: label.clone(),
     });

@@ -101,6 +101,9 @@ pub struct Start {
     /// None for a segment that only records upkeep.
     pub scopes: Vec<Label>,
     pub segment: SegmentNumber,
+    /// The earliest event that its writer had neither stored nor declared lost, as after a disk has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unstored_from: Option<Time>,
     /// Time since the last writer in which a scope provably did nothing.
     pub unwatched: Vec<Unwatched>,
     /// Of Witness.
@@ -109,10 +112,11 @@ pub struct Start {
 
 impl Start {
     /// From when events may be missing, if the writer crashed after its receipt of the time `last`. It may have been
-    /// counting repeats.
+    /// counting repeats, or had a backlog.
     pub fn unsure_from(&self, started: Time, last: Time) -> Time {
         let began = if self.continues.is_some() { Time::MIN } else { started };
-        last.plus(-(super::repeats::LONGEST_WAIT.as_micros() as i64)).max(began).min(last)
+        let counting = last.plus(-(super::repeats::LONGEST_WAIT.as_micros() as i64)).max(began).min(last);
+        counting.min(self.unstored_from.unwrap_or(Time::MAX))
     }
 }
 
@@ -180,4 +184,21 @@ pub struct Idle {
     pub cgroup: Label,
     pub cpu_microseconds: Label,
     pub scope: Label,
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::event::Time;
+    use crate::receipt::Unverified;
+    use crate::testing::signed_chain;
+
+    #[test]
+    fn a_crash_reaches_back_to_a_backlog_however_old() {
+        let first = Unverified::parse(&signed_chain(Vec::new())[0].receipt).unwrap().claimed();
+        let (mut start, minutes) = (first.issuer.runtime.witness.start.unwrap(), |count: i64| Time(count * 60_000_000));
+        for (unstored_from, expected) in [(None, 90), (Some(95), 90), (Some(5), 5)] {
+            start.unstored_from = unstored_from.map(minutes);
+            assert_eq!(start.unsure_from(minutes(99), minutes(100)), minutes(expected));
+        }
+    }
 }

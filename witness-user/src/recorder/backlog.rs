@@ -95,6 +95,12 @@ impl Backlog {
         observations
     }
 
+    /// Of all that is kept or counted, and of `others`.
+    pub fn earliest(&self, others: &[Observation]) -> Option<Time> {
+        let kept = others.iter().chain(&self.kept).chain(self.later.iter().flat_map(|(_, judged)| judged));
+        kept.map(|it| it.event.period().from).chain(self.dropped.values().map(|(from, _)| *from)).min()
+    }
+
     pub fn has_dropped(&self) -> bool {
         !(self.dropped.is_empty() && self.braked.is_empty())
     }

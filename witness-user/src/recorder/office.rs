@@ -1,5 +1,6 @@
 //! Starting, filling and closing one writer's segments.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -43,6 +44,8 @@ pub struct Office {
     directory: LedgerDirectory,
     writer_keys: WriterKeys,
     survey: Survey,
+    /// The roots of ended segments that still lack a last checkpoint, so that each is read once. `None` if damaged.
+    unclosed: BTreeMap<SegmentNumber, Option<Root>>,
     privacy: Privacy,
     host: Host,
     checkpoint_every: Duration,
@@ -125,6 +128,7 @@ impl Office {
                 directory,
                 writer_keys,
                 survey,
+                unclosed: BTreeMap::new(),
                 rules,
                 privacy,
                 host,
@@ -159,10 +163,13 @@ impl Office {
         self.ledger.rotations().copy_from(&self.keys.rotations())?;
         self.survey.update(&self.ledger, &self.keys.heads(), self.id, &self.writer_keys.lineage)?;
         for end in self.survey.ends() {
-            if !self.ledger.checkpoint_file(CheckpointName::end_of(end.segment)).exists()
-                && let Some(root) = ReadError::unless_damaged(root_at(&self.ledger, end))?
-            {
-                let _tried_again_at_the_next_start = self.write_checkpoint(end.segment, root, true);
+            let known = self.unclosed.remove(&end.segment);
+            if self.ledger.checkpoint_file(CheckpointName::end_of(end.segment)).exists() {
+                continue;
+            }
+            let root = known.map_or_else(|| ReadError::unless_damaged(root_at(&self.ledger, end)), Ok)?;
+            if root.is_none_or(|root| self.write_checkpoint(end.segment, root, true).is_err()) {
+                self.unclosed.insert(end.segment, root);
             }
         }
         Ok(())
@@ -183,11 +190,15 @@ impl Office {
         let chain_id = number.chain_id(self.id);
         let (data_key, wrapped) = DataKey::generate(&self.writer_keys.disclosure, &chain_id, &mut SystemEntropy)
             .context("disclosure.pub is not a usable key: restore it from a good copy")?;
+        let (continues, unstored_from) = match since {
+            Since::Continuing { segment, unstored_from } => (Some(segment), unstored_from),
+            Since::Start { .. } => (None, None),
+        };
         let start = Box::new(Start {
             blind_spots: status.blind_spots,
             boot: self.host.boot.clone(),
             closed: between.closed,
-            continues: if let Since::Continuing(previous) = since { Some(previous) } else { None },
+            continues,
             data_key: Digest::of(&wrapped),
             discard_arguments: self.privacy.discard_arguments,
             format: FORMAT,
@@ -199,6 +210,7 @@ impl Office {
             recorder: self.first_segment.unwrap_or(number),
             scopes: status.scopes,
             segment: number,
+            unstored_from,
             unwatched: between.unwatched,
             version: Label::new(env!("CARGO_PKG_VERSION")),
         });

@@ -168,26 +168,32 @@ impl Scribe {
         }
         let unwanted = observations.extract_if(.., |observation| !self.room.admits(observation));
         unwanted.for_each(|observation| self.backlog.give_up(&observation.event));
-        observations.splice(..0, self.backlog.take_kept());
         if !self.room.is_shedding() {
             self.declaring = (Instant::now(), RETRY);
         }
-        let (due, wait) = self.declaring;
-        if self.backlog.has_dropped() && (is_last || due <= Instant::now()) {
-            let gaps = self.backlog.take_gaps(Time::now());
-            self.office.board.lock().count(&gaps);
-            self.declaring = (Instant::now() + wait, (2 * wait).min(LONGEST_RETRY));
-            observations.extend(gaps.into_iter().chain(self.backlog.take_braking(Time::now())));
-        }
+        observations.splice(..0, self.take_backlog(is_last));
         self.office.board.lock().status.storage_fault = None;
         self.commit(observations);
+    }
+
+    /// Gaps come first, so that a replay knows of a loss before it meets what followed from the lost events.
+    fn take_backlog(&mut self, is_last: bool) -> Vec<Observation> {
+        let ((due, wait), mut backlog) = (self.declaring, Vec::new());
+        if self.backlog.has_dropped() && (is_last || due <= Instant::now()) {
+            backlog = self.backlog.take_gaps(Time::now());
+            self.office.board.lock().count(&backlog);
+            self.declaring = (Instant::now() + wait, (2 * wait).min(LONGEST_RETRY));
+            backlog.extend(self.backlog.take_braking(Time::now()));
+        }
+        backlog.extend(self.backlog.take_kept());
+        backlog
     }
 
     /// Each segment takes only what its own rules judged, or a replay would differ.
     fn catch_up_with_rules(&mut self) {
         while matches!(self.state, State::Writing(_)) && self.backlog.has_later_rules() {
-            let kept = self.backlog.take_kept();
-            self.commit(kept);
+            let backlog = self.take_backlog(false);
+            self.commit(backlog);
             if matches!(self.state, State::Writing(_))
                 && let Some(rules) = self.backlog.take_next_rules()
             {
@@ -230,7 +236,8 @@ impl Scribe {
         if !at_once && Instant::now() < failure.retry_at {
             return;
         }
-        let since = Since::Continuing(failure.segment);
+        let since =
+            Since::Continuing { segment: failure.segment, unstored_from: self.backlog.earliest(&failure.uncertain.0) };
         match under_lock(&mut self.office, &self.stopping, |office, lock| {
             office.start_segment(lock, Time::now(), since)
         }) {
@@ -240,7 +247,7 @@ impl Scribe {
                     self.backlog.put_back(uncertain);
                 }
                 log::warn!("recording goes on in segment {}", open.number);
-                self.state = State::Writing(Box::new(open));
+                (self.state, self.declaring.0) = (State::Writing(Box::new(open)), Instant::now());
             }
             Err(error) => (failure.error, failure.retry_at) = (error, Instant::now() + RETRY),
         }
@@ -256,9 +263,10 @@ impl Scribe {
     /// The old segment stays live until the new one is, so a reader never finds a moment with no writer.
     fn roll(&mut self, time: Time) {
         let State::Writing(open) = &mut self.state else { return };
+        let since = Since::Continuing { segment: open.number, unstored_from: self.backlog.earliest(&[]) };
         let rolled = under_lock(&mut self.office, &self.stopping, |office, lock| {
             office.close(open, time, Stop::continued(), None)?;
-            office.start_segment(lock, time, Since::Continuing(open.number))
+            office.start_segment(lock, time, since)
         });
         match rolled {
             Ok(next) => **open = next,

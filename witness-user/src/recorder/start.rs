@@ -97,7 +97,10 @@ fn start_first_segment(
     let scopes = Vec::from_iter(sensor.scopes().iter().map(|scope| scope.label().clone()));
     let empty = scopes.iter().filter(|scope| found.iter().all(|(_, busy)| busy != *scope));
     let boot = machine::boot_before().map(|previous| Boot { previous, empty: empty.cloned().collect() });
-    let since = sensor.take_over()?.map_or(Since::Start { idle: &idle, boot: boot.as_ref() }, Since::Continuing);
+    let since = match sensor.take_over()? {
+        Some(segment) => Since::Continuing { segment, unstored_from: None },
+        None => Since::Start { idle: &idle, boot: boot.as_ref() },
+    };
     let (hooks, blind_spots) = (sensor.hooks().set(), sensor.hooks().blind_spots());
     let board = Board::new(settings.space(), scopes, Label::new(hooks), blind_spots.iter().map(Label::new).collect());
     let (mut office, lock) = Office::open(host.clone(), settings.clone(), rules.clone(), board)?;

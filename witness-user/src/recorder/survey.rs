@@ -51,7 +51,10 @@ pub enum Since<'a> {
         boot: Option<&'a Boot>,
     },
     /// The ring goes on without a break from this segment, which was rolled, given up or handed over.
-    Continuing(SegmentNumber),
+    Continuing {
+        segment: SegmentNumber,
+        unstored_from: Option<Time>,
+    },
 }
 
 /// The machine has yet to start its services.
@@ -116,7 +119,7 @@ impl Survey {
 
     pub fn between(&self, since: &Since, scopes: &[Label], boot: &Label, now: Time) -> Between {
         let named: BTreeSet<_> = self.seen.values().flat_map(|seen| &seen.names).collect();
-        let continued = if let Since::Continuing(segment) = since { Some(*segment) } else { None };
+        let continued = if let Since::Continuing { segment, .. } = since { Some(*segment) } else { None };
         let carried_on: BTreeSet<_> = self.seen.values().filter_map(|seen| seen.continues).chain(continued).collect();
         let gap = |cause, scope: &Label, from| Event::gap(now, Gap::new(cause, Some(scope.clone()), from, None));
 
