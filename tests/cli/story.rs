@@ -1,5 +1,6 @@
 //! What `witness log` and `witness show` tell a person.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 
 use witness_tests::{Rig, Run, Server, assert_has, wait_until};
@@ -107,11 +108,17 @@ fn follow_tells_what_happens_from_now_on_across_segments() {
     let recorder = rig.watch();
     rig.mark("before");
     let heard = |name: &str| fs::read_to_string(rig.path(name)).unwrap();
-    let _followers = [("text", &[][..]), ("json", &["--json", "--since", "1h"])].map(|(name, options)| {
+    let followers = [("text", &[][..]), ("json", &["--json", "--since", "1h"])].map(|(name, options)| {
         let output = File::create(rig.path(name)).unwrap();
         rig.witness(&["log", "--follow"]).args(options).stderr(output.try_clone().unwrap()).stdout(output).start()
     });
     wait_until("both are following", || heard("text").contains("following") && heard("json").contains("/before"));
+    let mut wake_ups = VecDeque::from([const { String::new() }; 30]);
+    wait_until("reading does not wake it", || {
+        wake_ups.pop_front();
+        wake_ups.push_back(followers[0].status("voluntary_ctxt_switches"));
+        wake_ups.front() == wake_ups.back()
+    });
     rig.shell(": > .bashrc");
     wait_until("the finding is told", || heard("text").contains("high shell-startup: create"));
     recorder.stop();

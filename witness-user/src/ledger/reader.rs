@@ -140,6 +140,11 @@ impl SegmentReader {
         }
     }
 
+    /// From its earliest event to its latest, by the running totals.
+    pub fn period(&mut self) -> Result<Option<Period>, ReadError> {
+        self.indices_before(u64::MAX, 1)?.pop().map_or(Ok(None), |last| Ok(last.totals()?.period))
+    }
+
     /// The row that holds a receipt.
     pub fn row_of(&mut self, sequence: u64) -> Result<Row, ReadError> {
         let query = format!("SELECT {COLUMNS} FROM batches WHERE last_sequence >= ?1 ORDER BY last_sequence LIMIT 1");

@@ -14,11 +14,13 @@ impl Reading {
     /// each time.
     pub fn follow(mut self, mut visitor: impl FnMut(Visit) -> Result<()>) -> Result<Option<anyhow::Error>> {
         let changes = changes_in(self.ledger.directory())?;
-        let mut highest = self.segments.last().copied();
+        let mut listed = self.segments.clone();
         loop {
-            let newer = self.ledger.existing_segments()?.into_iter().filter(|segment| Some(*segment) > highest);
-            self.segments.extend(newer);
-            highest = highest.max(self.segments.last().copied());
+            let now_listed = self.ledger.existing_segments()?;
+            if now_listed != listed {
+                self.segments.extend(now_listed.iter().filter(|segment| Some(*segment) > listed.last()));
+                (listed, self.hole) = (now_listed, self.ledger.first_hole()?.map(|hole| hole.to_string()));
+            }
             let (mut live, mut next_receipts) = (Vec::new(), self.first_receipts.clone());
             let damage = self.visit(|visit| {
                 match &visit {
@@ -46,13 +48,21 @@ impl Reading {
 #[cfg(feature = "record")]
 fn changes_in(directory: &std::path::Path) -> Result<impl Fn() -> Result<()> + use<>> {
     use anyhow::Context;
-    use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+    use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent};
     let changes = Inotify::init(InitFlags::IN_CLOEXEC)?;
     let any = AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_MOVED_TO;
     changes
         .add_watch(directory, any | AddWatchFlags::IN_CREATE | AddWatchFlags::IN_ATTRIB)
         .with_context(|| format!("cannot watch {}", directory.display()))?;
-    Ok(move || Ok(changes.read_events().map(drop)?))
+    // SQLite opens a log for writing if it may, and as root sets its owner, so a reading would wake the next.
+    let is_news = |change: &InotifyEvent| {
+        change.mask.contains(AddWatchFlags::IN_MODIFY)
+            || change.name.as_ref().is_none_or(|name| !name.as_encoded_bytes().ends_with(b"-wal"))
+    };
+    Ok(move || {
+        while !changes.read_events()?.iter().any(is_news) {}
+        Ok(())
+    })
 }
 
 /// Only Linux has inotify, so the auditor's build looks again after each pause.

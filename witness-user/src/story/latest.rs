@@ -1,6 +1,7 @@
 //! The latest commands of a ledger of any size. The rows' running totals tell which rows are worth reading.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
@@ -60,31 +61,35 @@ impl Reading {
         choose(&mut rows, budget);
         let only_processes = Filter { kinds: vec![Kind::Fork, Kind::Exec, Kind::Exit], ..self.filter.clone() };
         let filter = |row: &Candidate| if row.is_read { &self.filter } else { &only_processes };
-        let segments = self.segments.iter().copied().filter(|number| rows.iter().any(|row| row.segment == *number));
-        let damage = Self { segments: segments.collect(), ..self.clone() }.each_segment(|segment, reader| {
-            let own = Vec::from_iter(rows.iter().filter(|row| row.segment == segment.number));
-            for chunk in own.chunks(ROWS_AT_ONCE) {
-                let fetch = |row: &&Candidate| (row.is_read || row.begins_command).then(|| reader.row_of(row.sequence));
-                let stored = chunk.iter().map(fetch).map(Option::transpose).collect::<Result<Vec<_>, _>>();
-                let stored = stored.inspect_err(|_| interrupt(commands))?;
-                let pages = Vec::from_iter(chunk.iter().zip(&stored));
-                let pages = pages.par_iter().map(|(row, it)| it.as_ref().map(|it| Page::of(segment, it, filter(row))));
-                for (row, page) in chunk.iter().zip(pages.collect::<Vec<_>>()) {
-                    if row.follows_hole || !row.is_read {
-                        interrupt(commands);
-                    }
-                    let page = page.transpose().inspect_err(|_| interrupt(commands))?;
-                    for (recorded, passes) in page.iter().flat_map(|page| page.for_story(filter(row))) {
-                        commands.add(recorded, passes);
-                        let partly_read = recorded.event.actor.as_ref().filter(|_| !row.is_read);
-                        if let Some(command) = partly_read.and_then(|actor| commands.get_mut(actor.command)) {
-                            command.is_whole = false;
+        let rows = BTreeMap::from_iter(
+            rows.chunk_by(|one, next| one.segment == next.segment).map(|own| (own[0].segment, own)),
+        );
+        let damage =
+            Self { segments: rows.keys().copied().collect(), ..self.clone() }.each_segment(|segment, reader| {
+                for chunk in rows[&segment.number].chunks(ROWS_AT_ONCE) {
+                    let fetch =
+                        |row: &Candidate| (row.is_read || row.begins_command).then(|| reader.row_of(row.sequence));
+                    let stored = chunk.iter().map(fetch).map(Option::transpose).collect::<Result<Vec<_>, _>>();
+                    let stored = stored.inspect_err(|_| interrupt(commands))?;
+                    let pages = Vec::from_iter(chunk.iter().zip(&stored));
+                    let pages =
+                        pages.par_iter().map(|(row, it)| it.as_ref().map(|it| Page::of(segment, it, filter(row))));
+                    for (row, page) in chunk.iter().zip(pages.collect::<Vec<_>>()) {
+                        if row.follows_hole || !row.is_read {
+                            interrupt(commands);
+                        }
+                        let page = page.transpose().inspect_err(|_| interrupt(commands))?;
+                        for (recorded, passes) in page.iter().flat_map(|page| page.for_story(filter(row))) {
+                            commands.add(recorded, passes);
+                            let partly_read = recorded.event.actor.as_ref().filter(|_| !row.is_read);
+                            if let Some(command) = partly_read.and_then(|actor| commands.get_mut(actor.command)) {
+                                command.is_whole = false;
+                            }
                         }
                     }
                 }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            })?;
         commands.all_mut().for_each(|command| command.is_whole &= command.opening.is_some());
         Ok(first_damage.or(damage))
     }

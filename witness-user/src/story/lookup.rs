@@ -15,8 +15,6 @@ use crate::receipt::{Receipt, ReceiptId, SegmentNumber, Unverified};
 
 /// Events reach the ring nearly in the order of their times, so an exec is this close to where its time says.
 const ROWS_ASTRAY: usize = 3;
-/// How long before a segment's start its events may be.
-const EARLIEST_MICROSECONDS: i64 = 60_000_000;
 
 #[derive(Clone, Copy)]
 pub struct Located {
@@ -127,8 +125,9 @@ impl Reading {
             return Ok(());
         }
         let execs = Filter { kinds: vec![Kind::Exec], ..Filter::default() };
-        let _damage_is_told_by_the_reading = self.each_segment(|segment, reader| {
-            let mut searched = segment.started.plus(-EARLIEST_MICROSECONDS);
+        let _damage_is_told_by_the_reading = self.each_segment_while(|segment, reader| {
+            // Events that waited for the disk are older than their segment.
+            let mut searched = reader.period()?.map_or(Time::MAX, |recorded| recorded.from.plus(-1));
             let first_after = |missing: &BTreeSet<CommandId>, began| {
                 let later = (Bound::Excluded(CommandId { began, pid: u32::MAX }), Bound::Unbounded);
                 missing.range(later).next().map(|id| id.began).filter(|began| *began <= segment.ended)
@@ -153,7 +152,7 @@ impl Reading {
                     }
                 }
             }
-            Ok(())
+            Ok(!missing.is_empty())
         })?;
         Ok(())
     }

@@ -11,7 +11,7 @@ use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use super::page::Opener;
 use super::{Cursor, Filter, Page, Withheld};
 use crate::audit::Ending;
-use crate::event::{Label, Time};
+use crate::event::{Label, Period, Time};
 use crate::ledger::foreign::FileKind;
 use crate::ledger::{Ledger, ReadError, Row, SegmentReader};
 use crate::receipt::seal::{DataKey, DisclosureSecret};
@@ -24,6 +24,8 @@ pub struct Reading {
     /// None for a bundle.
     pub segments: Vec<SegmentNumber>,
     pub(super) is_bundle: bool,
+    /// What is said of the first segment that is missing.
+    pub(super) hole: Option<String>,
     /// What cannot pass it may be skipped unread.
     pub filter: Filter,
     pub secret: Option<DisclosureSecret>,
@@ -67,6 +69,7 @@ impl Reading {
         let is_bundle = FileKind::of(ledger.directory())? == Some(FileKind::Bundle);
         Ok(Self {
             segments: if is_bundle { Vec::new() } else { ledger.existing_segments()? },
+            hole: if is_bundle { None } else { ledger.first_hole()?.map(|hole| hole.to_string()) },
             is_bundle,
             ledger,
             filter: Filter::default(),
@@ -127,8 +130,13 @@ impl Reading {
                 visited => Ok(visited.err().map(|damaged| damaged.in_file(path))),
             };
         }
-        self.each_segment(|segment, reader| {
+        self.each_segment_while(|segment, reader| {
             visitor(Visit::Begin(segment))?;
+            // Otherwise the times of all its rows would be read.
+            let is_elsewhere = |recorded| !self.filter.period.overlaps(recorded);
+            if self.filter.period != Period::ALWAYS && reader.period().is_ok_and(|it| it.is_some_and(is_elsewhere)) {
+                return visitor(Visit::End(segment)).map(|()| goes_on.get());
+            }
             self.first_receipts.get(&segment.number).into_iter().for_each(|first| reader.seek(*first));
             // Other cores unpack the next rows while this one visits the last, and then fetches those after them.
             let (mut rows, mut pages) = (reader.next_rows(self.filter.period), Vec::new());
@@ -149,7 +157,7 @@ impl Reading {
                 }
                 pages = next;
             }
-            visitor(Visit::End(segment))
+            visitor(Visit::End(segment)).map(|()| goes_on.get())
         })
     }
 
@@ -158,14 +166,22 @@ impl Reading {
         &self,
         mut take: impl FnMut(&Segment, &mut SegmentReader) -> Result<(), ReadError>,
     ) -> Result<Option<anyhow::Error>> {
-        let mut damage = if self.is_bundle { None } else { self.ledger.first_hole()? };
+        self.each_segment_while(|segment, reader| take(segment, reader).map(|()| true))
+    }
+
+    pub(super) fn each_segment_while(
+        &self,
+        mut take: impl FnMut(&Segment, &mut SegmentReader) -> Result<bool, ReadError>,
+    ) -> Result<Option<anyhow::Error>> {
+        let mut damage = self.hole.clone().map(anyhow::Error::msg);
         for &number in self.segments.iter().filter(|number| !self.after.has_finished(**number)) {
             match self
                 .ledger
                 .read(number)
                 .and_then(|mut reader| take(&self.describe(number, &mut reader)?, &mut reader))
             {
-                Ok(()) => {}
+                Ok(true) => {}
+                Ok(false) => break,
                 Err(ReadError::Unreadable(error)) => return Err(error),
                 Err(damaged) => drop(damage.get_or_insert(damaged.in_segment(number))),
             }
