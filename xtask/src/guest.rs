@@ -22,6 +22,9 @@ pub struct Guest {
     /// Leave out what is too slow for CI
     #[arg(long)]
     quick: bool,
+    /// Only the boots of these stages, as it numbers them. Those of `power::` and of `install::` need each other
+    #[arg(long, value_delimiter = ',')]
+    stage: Vec<usize>,
     /// Only the tests whose names contain this
     #[arg(default_value = "")]
     filter: String,
@@ -56,18 +59,25 @@ const fn of_install(script: &'static str) -> Stage {
     Stage { keeps_root: true, ..stage(script, Some("install::")) }
 }
 
-/// CI has time for the first two alone, side by side.
-const STAGES: [Stage; 10] = [
-    // Attaching function hooks disturbs those of another recorder, so these tests take turns, which leaves a CPU
-    // for the other set.
+/// These set its clock, so they take turns.
+const SYSTEMD_ON_SYSCALLS: Stage = stage("WITNESS_HOOKS=syscalls deps/guest --test-threads=1 $FILTER", None);
+
+/// Each on a machine of its own. The function hooks leave a CPU for the other set.
+const QUICK_STAGES: [Stage; 2] = [
     stage(
         "WITNESS_HOOKS=functions deps/kernel --test-threads=1 $ON_FUNCTIONS > functions.log 2>&1 & \
          WITNESS_HOOKS=syscalls deps/kernel $ON_SYSCALLS; syscalls=$?; wait $!; functions=$?; cat functions.log; \
          [ $syscalls$functions = 00 ]",
         None,
     ),
-    // These set its clock, so they take turns too.
-    stage("WITNESS_HOOKS=syscalls deps/guest --test-threads=1 $FILTER", None),
+    SYSTEMD_ON_SYSCALLS,
+];
+
+const STAGES: [Stage; 11] = [
+    stage("WITNESS_HOOKS=syscalls deps/kernel $ON_SYSCALLS", None),
+    // Attaching function hooks disturbs those of another recorder, so these tests take turns too.
+    stage("WITNESS_HOOKS=functions deps/kernel --test-threads=1 $ON_FUNCTIONS", None),
+    SYSTEMD_ON_SYSCALLS,
     stage("deps/guest --test-threads=1 $FILTER", None),
     Stage { options: "preempt=full", ..stage("deps/kernel loss::", Some("loss::")) },
     // It ends with the power cut. The next stage fails unless it got that far.
@@ -89,7 +99,7 @@ const FOREIGN_STAGE: Stage = stage(
 impl Guest {
     pub fn for_tests(all: bool) -> Self {
         let (kernel, filter) = ((!all).then(|| KERNELS[0].to_owned()), String::new());
-        Self { kernel, arch: Architecture::OWN, quick: !all, filter }
+        Self { kernel, arch: Architecture::OWN, quick: !all, stage: Vec::new(), filter }
     }
 
     /// Function hooks came to arm64 in 6.4.
@@ -98,21 +108,23 @@ impl Guest {
     }
 
     fn stages(&self) -> Vec<(usize, Stage)> {
-        let all = match () {
+        let all: &[Stage] = match () {
             () if self.arch != Architecture::OWN => &[FOREIGN_STAGE],
-            () if self.quick => &STAGES[..2],
+            () if self.quick => &QUICK_STAGES,
             () => &STAGES,
         };
         let is_chosen = |stage: &Stage| match stage.only {
             Some(only) => only.contains(&self.filter),
             None => !["power::", "install::"].contains(&self.filter.as_str()),
         };
-        all.iter().copied().enumerate().filter(|(_, stage)| is_chosen(stage)).collect()
+        let is_named = |index: &usize| self.stage.is_empty() || self.stage.contains(index);
+        all.iter().copied().enumerate().filter(|(index, stage)| is_named(index) && is_chosen(stage)).collect()
     }
 
     pub fn run(&self, shell: &Shell) -> Result<()> {
         let filter = &self.filter;
         ensure!(filter.chars().all(|c| c.is_alphanumeric() || "_:".contains(c)), "no test's name contains `{filter}`");
+        ensure!(!self.stages().is_empty(), "there is no such stage");
         let payload = self.payload(shell)?;
         let kernels = KERNELS.into_iter().filter(|kernel| self.kernel.as_ref().is_none_or(|wanted| wanted == kernel));
         let stages = self.stages();

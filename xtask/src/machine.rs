@@ -15,6 +15,8 @@ const QEMU: &str = "1:8.1";
 const MAKE_IMAGE: &str = include_str!("guest-image.sh");
 /// An emulated CPU does not speculate, and is slow at the defences against that.
 const KERNEL_OPTIONS: &str = "quiet panic=-1 mitigations=off";
+/// Only against a guest that hangs. The longest boot takes over an hour where two guests share two cores.
+const LONGEST_BOOT: &str = "3h";
 /// A boot passes if it prints this line.
 pub const PASSED: &str = "guest: passed";
 
@@ -61,7 +63,7 @@ impl Machine {
         }
         eprintln!("Booting Linux {} {options}", self.name);
         let mut qemu = Command::new("timeout")
-            .args(["--foreground", "70m", &format!("qemu-system-{}", self.architecture.machine())])
+            .args(["--foreground", LONGEST_BOOT, &format!("qemu-system-{}", self.architecture.machine())])
             .args(COMMON.split(' ').chain(model.split(' ')))
             .arg("-kernel")
             .arg(&self.kernel)
