@@ -23,6 +23,7 @@ const ELSEWHERE: [(&str, &str); 10] = [
 const PRELUDE: &str = r#"
 sudo() { "$@"; }
 witnessd() {
+    : > witnessd.log
     command witnessd "$@" 2> witnessd.log &
     until grep -q '^witnessd: watching' witnessd.log; do kill -0 $! || { cat witnessd.log >&2; return 1; }; sleep 0.05; done
     kill $! && wait $!
