@@ -62,12 +62,11 @@ const fn of_install(script: &'static str) -> Stage {
 /// These set its clock, so they take turns.
 const SYSTEMD_ON_SYSCALLS: Stage = stage("WITNESS_HOOKS=syscalls deps/guest --test-threads=1 $FILTER", None);
 
-/// Each on a machine of its own. The function hooks leave a CPU for the other set.
+/// Each on a machine of its own. Beside other tests, function hooks may not attach in time.
 const QUICK_STAGES: [Stage; 2] = [
     stage(
-        "WITNESS_HOOKS=functions deps/kernel --test-threads=1 $ON_FUNCTIONS > functions.log 2>&1 & \
-         WITNESS_HOOKS=syscalls deps/kernel $ON_SYSCALLS; syscalls=$?; wait $!; functions=$?; cat functions.log; \
-         [ $syscalls$functions = 00 ]",
+        "WITNESS_HOOKS=syscalls deps/kernel $ON_SYSCALLS \
+         && WITNESS_HOOKS=functions deps/kernel --test-threads=1 $ON_FUNCTIONS",
         None,
     ),
     SYSTEMD_ON_SYSCALLS,
